@@ -1,0 +1,1 @@
+"""The schemes that the agents are compared with."""

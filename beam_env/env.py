@@ -1,0 +1,121 @@
+"""The Gymnasium environments: one row of a link."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+from beam_env.errors import InputError, unknown
+from beam_env.kernels.link import OVER
+from beam_env.link import Link
+from beam_env.settings import ACCESS, ALIGN, make_settings
+
+RENDERING = {"render_modes": ["rgb_array"], "render_fps": 10}
+
+
+def check_render_mode(render_mode: str | None) -> str | None:
+    """The mode, if the environments have it."""
+    if render_mode not in (None, "rgb_array"):
+        raise unknown("render_mode", render_mode, ["rgb_array"])
+    return render_mode
+
+
+class LinkEnv(gymnasium.Env[np.ndarray, np.ndarray]):
+    """What the two environments share."""
+
+    metadata = RENDERING
+    env_id: str
+
+    def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
+        self.render_mode = check_render_mode(render_mode)
+        self.settings = make_settings(self.env_id, **settings)
+        self.link = Link(self.settings, 1)
+        self.observation_space, self.action_space = self.link.observation_space, self.link.action_space
+        self._action_shape = self.action_space.shape
+        self._viewer: Any = None
+        if render_mode:
+            from beam_env.viewer import Viewer
+
+            self._viewer = Viewer(self.link)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        link = self.link
+        if options:
+            raise InputError(f"reset takes no options, not {list(options)}")
+        if seed is not None:
+            link.seed(link.all_rows, [seed])
+            super().reset(seed=int(seed))
+        obs = link.new_obs()
+        link.reset(link.all_rows, obs)
+        return obs[0], {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        link = self.link
+        if link.cursor.item(OVER):
+            raise ResetNeeded("call reset() before the first step, and after an episode has ended")
+        obs, outcome = (self._viewer or link).step(action, self._action_shape)
+        (reward,), (gain,), (probes,), (scored,) = outcome.tolist()
+        info = {"gain": gain, "probes": int(probes), "scored": scored > 0}
+        return obs[0], reward, link.cursor.item(OVER) > 0, False, info
+
+    def beam_gains(self) -> np.ndarray:
+        """The labels, for training and scoring only: G_N of every narrow beam in the slot that is scored next."""
+        if not self.link.started:
+            raise ResetNeeded("call reset() before beam_gains()")
+        return self.link.beam_gains()[0]
+
+    def render(self) -> Any:
+        return self._viewer.draw(0) if self._viewer else None
+
+
+class BeamAlignEnv(LinkEnv):
+    """A base station picks which beams to measure, and which narrow beam to serve a moving user with.
+
+    ## Actions
+    `MultiDiscrete([2] * P + [N])`: flags for the probe beams to measure next, then the narrow beam to serve in
+    the slot just measured.
+
+    ## Observations
+    `Box` of 3P + 3 values: the real parts, the imaginary parts, and flags for what the slot has measured; then the
+    level of the strongest measured beam (dB over the noise / 40), the share of the slots done, and round / rounds.
+    The signal is divided by its largest measured magnitude. Without phase, magnitudes take the real parts' place.
+
+    ## Reward
+    G_N - `probe_cost` * probes on the last round of a slot, and 0 on the others.
+
+    ## Start and end
+    `reset` measures `first_probes` in slot 1. The episode terminates when its last slot is scored.
+
+    ## Arguments
+    The fields of `beam_env.Settings`, and `render_mode`.
+    """
+
+    env_id = ALIGN
+
+
+class BeamAccessEnv(LinkEnv):
+    """A waking mobile tries beams of its own array, one at a time, until it settles on one.
+
+    ## Actions
+    `MultiDiscrete([P, 2])`: a beam, and 0 to try it or 1 to settle on it.
+
+    ## Observations
+    `Box` of 2P + 5 values: the magnitudes tried in this slot over their largest, and flags for those beams; then
+    the level of the strongest (dB over the noise / 40), the share of the slots done, tries / P, (the beam settled
+    on in the slot before + 1) / P, and that beam's measured level.
+
+    ## Reward
+    -`probe_cost` for each try, and G_N for settling. Settling on a beam that the slot has not tried is a try too.
+    After P tries the slot settles on the strongest.
+
+    ## Start and end
+    `reset` starts slot 1 with nothing tried. The episode terminates when its last slot settles.
+
+    ## Arguments
+    The fields of `beam_env.Settings`, and `render_mode`.
+    """
+
+    env_id = ACCESS

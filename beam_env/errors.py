@@ -1,0 +1,16 @@
+"""The error for a user's mistake."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A setting, action, name or file that cannot be used. The message names the cause."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that does not exist, with the nearest ones that do."""
+    names = list(known)
+    nearest = get_close_matches(str(name).lower(), names, n=3, cutoff=0.5)
+    hint = f"did you mean {' or '.join(nearest)}?" if nearest else f"choose from: {', '.join(names) or 'none'}"
+    return InputError(f"unknown {kind} {name!r}; {hint}")

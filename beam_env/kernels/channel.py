@@ -1,0 +1,160 @@
+"""The hot kernel: every beam's response in every slot of a batch of episodes (equations 9 to 11)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beam_env.kernels import kernel
+from beam_env.kernels.draws import phasor
+from beam_env.kernels.motion import HEADING, X, Y
+from beam_env.kernels.paths import Paths, group_span, start_episode, steer, update_paths
+
+UNROLL = 4  # `add_product` takes rows in fours, so its inputs are padded with zeros
+BASE_SHORTLIST = 4
+
+
+class Beams(NamedTuple):
+    """The codebook and working memory. Its columns begin with the probe beams and end with the narrow ones."""
+
+    codebook: np.ndarray  # [antennas, 2, columns]
+    elements: np.ndarray  # [2, antennas] the channel at each element
+    response: np.ndarray  # [2, columns]
+
+
+class Mobile(NamedTuple):
+    """More working memory, for a user that has an array too."""
+
+    departure: np.ndarray  # [paths, 2, columns] each path's response in the base station's beams
+    arrival: np.ndarray  # [paths, 2, antennas] steering vectors at the mobile
+    gain: np.ndarray  # [2, paths] through one beam of the base station
+    base: np.ndarray  # [2, columns] the base station's beams, heard by one element of the mobile
+    best: np.ndarray  # [2, columns]
+
+
+@kernel
+def add_product(out: np.ndarray, factors: np.ndarray, rows: np.ndarray, first: int, last: int) -> None:
+    """out [2, n] += sum over first <= p < last of factors[:, p] * rows[p], in complex arithmetic."""
+    for p in range(np.uint64(first), np.uint64(last), np.uint64(UNROLL)):
+        a, b, c, d = p, p + np.uint64(1), p + np.uint64(2), p + np.uint64(3)
+        ar, br, cr, dr = factors[0, a], factors[0, b], factors[0, c], factors[0, d]
+        ai, bi, ci, di = factors[1, a], factors[1, b], factors[1, c], factors[1, d]
+        for n in range(out.shape[1]):
+            wr, xr, yr, zr = rows[a, 0, n], rows[b, 0, n], rows[c, 0, n], rows[d, 0, n]
+            wi, xi, yi, zi = rows[a, 1, n], rows[b, 1, n], rows[c, 1, n], rows[d, 1, n]
+            out[0, n] += ar * wr - ai * wi + br * xr - bi * xi + cr * yr - ci * yi + dr * zr - di * zi
+            out[1, n] += ar * wi + ai * wr + br * xi + bi * xr + cr * yi + ci * yr + dr * zi + di * zr
+
+
+@kernel
+def _clear(values: np.ndarray) -> None:
+    for n in range(values.shape[1]):
+        values[0, n] = values[1, n] = 0
+
+
+@kernel
+def _sum_paths(site: Any, visible: np.ndarray, gain: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    _clear(out)
+    for group in range(len(visible)):
+        if visible[group] > 0:
+            first, last = group_span(site, group)
+            add_product(out, gain, rows, first, last)
+
+
+@kernel
+def _beamform(elements: np.ndarray, codebook: np.ndarray, out: np.ndarray) -> None:
+    _clear(out)
+    add_product(out, elements, codebook, 0, len(codebook))
+
+
+@kernel
+def _store(site: Any, beams: np.ndarray, response: np.ndarray, gains: np.ndarray) -> None:
+    """Write one slot's probe responses, and its narrow beams' powers over that of the best."""
+    for beam in range(len(response)):
+        response[beam] = complex(beams[0, beam], beams[1, beam])
+    real, imag = beams[0, site.first_narrow :], beams[1, site.first_narrow :]
+    for beam in range(len(gains)):
+        gains[beam] = real[beam] ** 2 + imag[beam] ** 2
+    best = gains[0]
+    for beam in range(len(gains)):
+        best = max(best, gains[beam])
+    for beam in range(len(gains)):
+        gains[beam] = gains[beam] / best if gains[beam] < best else 1
+
+
+@kernel
+def base_station_channel(
+    sites: np.ndarray, paths: Paths, beams: Beams, rows: np.ndarray, keys: np.ndarray, response: np.ndarray,
+    gains: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill `rows` of response [rows, slots, P] and gains [rows, slots, N], for a user with one antenna."""
+    site = sites[0]
+    for row in rows:
+        start_episode(keys[row], site, paths)
+        for slot in range(response.shape[1]):
+            update_paths(keys[row], site, slot, paths)
+            _sum_paths(site, paths.visible, paths.gain, paths.steering, beams.elements)
+            _beamform(beams.elements, beams.codebook, beams.response)
+            _store(site, beams.response, response[row, slot], gains[row, slot])
+
+
+@kernel
+def mobile_channel(
+    sites: np.ndarray, paths: Paths, beams: Beams, mobile: Mobile, rows: np.ndarray, keys: np.ndarray,
+    response: np.ndarray, gains: np.ndarray,
+) -> None:  # fmt: skip
+    """The same for the beams of the mobile, each paired with the best of the base station's strongest beams."""
+    site = sites[0]
+    for row in rows:
+        start_episode(keys[row], site, paths)
+        for slot in range(response.shape[1]):
+            update_paths(keys[row], site, slot, paths)
+            _update_ends(site, slot, paths, beams, mobile)
+            _sum_paths(site, paths.visible, paths.gain, mobile.departure, mobile.base)
+            _clear(mobile.best)
+            for _ in range(BASE_SHORTLIST):
+                _hear(site, _take_strongest(mobile.base, site.first_narrow, gains.shape[2]), paths, beams, mobile)
+            _store(site, mobile.best, response[row, slot], gains[row, slot])
+
+
+@kernel
+def _update_ends(site: Any, slot: int, paths: Paths, beams: Beams, mobile: Mobile) -> None:
+    """Steer the mobile's array, whose broadside is its heading, to each visible path; beamform the new paths."""
+    cos, sin = phasor(paths.track[slot, HEADING])
+    for group in range(len(paths.visible)):
+        if paths.visible[group] > 0:
+            first, last = group_span(site, group)
+            for path in range(first, last):
+                x, y = paths.origin[X, path] - paths.track[slot, X], paths.origin[Y, path] - paths.track[slot, Y]
+                steer((y * cos - x * sin) / max(np.sqrt(x * x + y * y), 1e-9), site.antennas, mobile.arrival[path])
+                if paths.placed[group] == slot:
+                    _beamform(paths.steering[path], beams.codebook, mobile.departure[path])
+
+
+@kernel
+def _take_strongest(values: np.ndarray, first: int, count: int) -> int:
+    """The strongest of `count` columns, which is then set to zero."""
+    strongest, most = first, -1.0
+    for column in range(first, first + count):
+        power = values[0, column] ** 2 + values[1, column] ** 2
+        if power > most:
+            strongest, most = column, power
+    values[0, strongest] = values[1, strongest] = 0
+    return strongest
+
+
+@kernel
+def _hear(site: Any, column: int, paths: Paths, beams: Beams, mobile: Mobile) -> None:
+    """Keep, for each beam of the mobile, its response through this beam of the base station if that is stronger."""
+    for group in range(len(paths.visible)):
+        if paths.visible[group] > 0:
+            first, last = group_span(site, group)
+            for path in range(first, last):
+                real, imag = mobile.departure[path, 0, column], mobile.departure[path, 1, column]
+                mobile.gain[0, path] = paths.gain[0, path] * real - paths.gain[1, path] * imag
+                mobile.gain[1, path] = paths.gain[0, path] * imag + paths.gain[1, path] * real
+    _sum_paths(site, paths.visible, mobile.gain, mobile.arrival, beams.elements)
+    _beamform(beams.elements, beams.codebook, beams.response)
+    new, best = beams.response, mobile.best
+    for beam in range(new.shape[1]):
+        if new[0, beam] ** 2 + new[1, beam] ** 2 > best[0, beam] ** 2 + best[1, beam] ** 2:
+            best[0, beam], best[1, beam] = new[0, beam], new[1, beam]

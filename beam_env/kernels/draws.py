@@ -1,0 +1,57 @@
+"""Random numbers as pure functions of a key and a counter, so that no draw depends on another."""
+
+import numpy as np
+
+from beam_env.kernels import kernel
+
+# The independent streams of one episode.
+USER, CLUSTER, SCATTERER, SHADOW, CARRIER, BLOCKAGE, NOISE = range(7)
+
+
+@kernel
+def derive(key: int, counter: int) -> int:
+    """A new 64-bit key: output number `counter` of the SplitMix64 generator seeded with `key`."""
+    bits = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@kernel
+def episode_key(split: int, seed: int, number: int) -> int:
+    """The key of an episode. Its two lowest bits are the split, so no episode is in two of them."""
+    return derive(derive(derive(seed, 0), split), number) & ~3 | split
+
+
+@kernel
+def uniform(key: int, counter: int) -> float:
+    """Uniform in (0, 1)."""
+    return ((derive(key, counter) & (2**52 - 1)) + 0.5) * 2.0**-52
+
+
+@kernel
+def phasor(turns: float) -> tuple[np.float32, np.float32]:
+    """Cosine and sine of 2 pi turns, to 1e-6: Taylor series of the half angle, which vectorise as libm does not."""
+    f = np.float32
+    x = f(turns - np.rint(turns)) * f(np.pi)
+    q = x * x
+    sin = x * (f(1) + q * (f(-1 / 6) + q * (f(1 / 120) + q * (f(-1 / 5040) + q * (f(1 / 362880) - q * f(2.465e-8))))))
+    cos = f(1) + q * (f(-1 / 2) + q * (f(1 / 24) + q * (f(-1 / 720) + q * (f(1 / 40320) - q * f(2.705e-7)))))
+    return cos * cos - sin * sin, f(2) * sin * cos
+
+
+@kernel
+def complex_normal(key: int, counter: int) -> tuple[np.float32, np.float32]:
+    """Real and imaginary part of a CN(0, 1) number, by the Box-Muller transform."""
+    bits = derive(key, counter)
+    radius = np.float32(np.sqrt(-np.log(((bits & 0xFFFFFFFF) + 0.5) * 2.0**-32)))
+    cos, sin = phasor((bits >> 32) * 2.0**-32)
+    return radius * cos, radius * sin
+
+
+@kernel
+def point_in_disc(key: int, counter: int, radius: float) -> tuple[float, float]:
+    """Uniform in a disc around the origin. It uses draws `counter` and `counter + 1`."""
+    distance = radius * np.sqrt(uniform(key, counter))
+    cos, sin = phasor(uniform(key, counter + 1))
+    return distance * cos, distance * sin

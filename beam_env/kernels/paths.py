@@ -1,0 +1,146 @@
+"""The propagation paths of one episode: where they run, and their complex gain in each slot.
+
+The array stands at the origin along the y axis, so a path to (x, y) leaves it at sin(angle) = y / distance.
+Paths come in groups: one for each cluster, and a last one that holds the line of sight alone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beam_env.kernels import kernel
+from beam_env.kernels.draws import (
+    CARRIER,
+    CLUSTER,
+    SCATTERER,
+    SHADOW,
+    complex_normal,
+    derive,
+    phasor,
+    point_in_disc,
+    uniform,
+)
+from beam_env.kernels.motion import BLOCKED, X, Y, draw_track
+
+PATH_LOSS_EXPONENT = 2.6
+SHADOW_DISTANCE_M = 10.0
+SHADOW_WAVES = 16
+ANGLE_SPREAD_DEG = 2.4
+RANGE_SPREAD_M = 1.5
+REGION_RADIUS_M = 40.0
+REGION_EDGE_M = 10.0
+PHASE = 2  # the row of `Paths.origin` after X and Y
+
+
+class Paths(NamedTuple):
+    """Working memory for one episode at a time. Complex arrays hold their two parts on an axis of length 2."""
+
+    track: np.ndarray  # [slots, 4]
+    region: np.ndarray  # [clusters, 2] centres of the visibility regions
+    waves: np.ndarray  # [groups, 3, SHADOW_WAVES] wave vector and phase of each shadowing field, in turns
+    origin: np.ndarray  # [3, paths] the last point before the user, and the phase there in turns
+    placed: np.ndarray  # [groups] the slot in which the group's steering vectors were last made, or -1
+    visible: np.ndarray  # [groups] amplitude of the visibility in this slot
+    gain: np.ndarray  # [2, paths] in this slot, over the noise's amplitude
+    steering: np.ndarray  # [paths, 2, antennas] at the base station, conjugated
+
+
+@kernel
+def start_episode(key: int, site: Any, paths: Paths) -> None:
+    """Draw the track and the visibility regions. Clusters are drawn when the user first sees them."""
+    draw_track(key, site, paths.track)
+    for cluster in range(site.clusters):
+        centre = point_in_disc(derive(key, CLUSTER), 4 * cluster, site.radius_m)
+        paths.region[cluster, X], paths.region[cluster, Y] = centre
+        paths.placed[cluster] = -1
+    _draw_shadowing(derive(derive(key, SHADOW), 0), paths.waves[site.clusters])
+
+
+@kernel
+def group_span(site: Any, group: int) -> tuple[int, int]:
+    """The first path of a group and the one after its last."""
+    first = group * site.group_size
+    return first, first + (site.scatterers if group < site.clusters else 1)
+
+
+@kernel
+def steer(sine: float, antennas: int, out: np.ndarray) -> None:
+    """Write exp(-j pi m sine) for elements m = 0, 1, ... to out [2, antennas]."""
+    for element in range(antennas):
+        out[0, element], out[1, element] = phasor(-0.5 * sine * element)
+
+
+@kernel
+def update_paths(key: int, site: Any, slot: int, paths: Paths) -> None:
+    """Set the visibility of every group and the gain of every visible path (equations 1 and 2)."""
+    x, y = paths.track[slot, X], paths.track[slot, Y]
+    distance = np.sqrt(x * x + y * y)
+    shadow_db = site.shadowing_db * _shadowing(paths.waves[site.clusters], x, y)
+    link = np.exp((site.snr_at_1m_db + shadow_db) * (np.log(10) / 20) - PATH_LOSS_EXPONENT / 2 * np.log(max(distance, 1)))
+    carrier = uniform(derive(key, CARRIER), slot)
+
+    total = 0.0
+    for cluster in range(site.clusters):
+        away = np.sqrt((x - paths.region[cluster, X]) ** 2 + (y - paths.region[cluster, Y]) ** 2)
+        inside = min(max((REGION_RADIUS_M - away) / REGION_EDGE_M + 0.5, 0.0), 1.0)
+        paths.visible[cluster] = phasor(inside / 4)[1]
+        total += paths.visible[cluster] ** 2
+    scattered = link / np.sqrt(site.k_factor * max(total, 1.0) * site.scatterers)
+    for cluster in range(site.clusters):
+        if paths.visible[cluster] > 0:
+            if paths.placed[cluster] < 0:
+                place_cluster(key, site, cluster, paths)
+                paths.placed[cluster] = slot
+            shadow = np.exp(site.cluster_shadowing_db * _shadowing(paths.waves[cluster], x, y) * (np.log(10) / 20))
+            _set_gains(site, cluster, x, y, scattered * paths.visible[cluster] * shadow, carrier, paths)
+
+    direct = site.clusters
+    paths.visible[direct], paths.placed[direct] = 1.0, slot
+    steer(y / max(distance, 1e-9), site.antennas, paths.steering[group_span(site, direct)[0]])
+    _set_gains(site, direct, x, y, link * (site.blocked_amplitude if paths.track[slot, BLOCKED] else 1), carrier, paths)
+
+
+@kernel
+def place_cluster(key: int, site: Any, cluster: int, paths: Paths) -> None:
+    """Draw a cluster's scatterers and its shadowing field."""
+    distance = site.radius_m * np.sqrt(uniform(derive(key, CLUSTER), 4 * cluster + 2))
+    bearing = uniform(derive(key, CLUSTER), 4 * cluster + 3)
+    draws = derive(derive(key, SCATTERER), cluster)
+    first, last = group_span(site, cluster)
+    for path in range(first, last):
+        across, along = complex_normal(draws, 2 * (path - first))
+        cos, sin = phasor(bearing + across * (np.sqrt(2) * ANGLE_SPREAD_DEG / 360))
+        reach = abs(distance + along * (np.sqrt(2) * RANGE_SPREAD_M))
+        paths.origin[X, path], paths.origin[Y, path] = reach * cos, reach * sin
+        paths.origin[PHASE, path] = uniform(draws, 2 * (path - first) + 1)
+        steer(np.float64(sin), site.antennas, paths.steering[path])
+    _draw_shadowing(derive(derive(key, SHADOW), cluster + 1), paths.waves[cluster])
+
+
+@kernel
+def _set_gains(site: Any, group: int, x: float, y: float, amplitude: float, carrier: float, paths: Paths) -> None:
+    """Give a group's paths this amplitude, and the phase that follows from their length."""
+    first, last = group_span(site, group)
+    origin, gain, waves_per_m = paths.origin, paths.gain, site.waves_per_m
+    for path in range(np.uint64(first), np.uint64(last)):
+        length = np.sqrt((x - origin[X, path]) ** 2 + (y - origin[Y, path]) ** 2)
+        cos, sin = phasor(carrier + origin[PHASE, path] - length * waves_per_m)
+        gain[0, path], gain[1, path] = amplitude * cos, amplitude * sin
+
+
+@kernel
+def _draw_shadowing(key: int, waves: np.ndarray) -> None:
+    """Draw plane waves from the spectrum of a field whose correlation is exp(-distance / SHADOW_DISTANCE_M)."""
+    for wave in range(SHADOW_WAVES):
+        number = np.sqrt(uniform(key, 3 * wave) ** -2 - 1) / (2 * np.pi * SHADOW_DISTANCE_M)
+        cos, sin = phasor(uniform(key, 3 * wave + 1))
+        waves[X, wave], waves[Y, wave], waves[PHASE, wave] = number * cos, number * sin, uniform(key, 3 * wave + 2)
+
+
+@kernel
+def _shadowing(waves: np.ndarray, x: float, y: float) -> float:
+    """A shadowing field at a place: zero mean, unit variance, nearly Gaussian."""
+    total = np.float32(0)
+    for wave in range(SHADOW_WAVES):
+        total += phasor(waves[X, wave] * x + waves[Y, wave] * y + waves[PHASE, wave])[0]
+    return total * np.sqrt(2 / SHADOW_WAVES)

@@ -1,0 +1,138 @@
+"""The native batched Gymnasium environments: all rows of a link."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from beam_env.env import RENDERING, check_render_mode
+from beam_env.errors import InputError, unknown
+from beam_env.kernels.link import CHARGED, GAIN, REWARD, SCORED
+from beam_env.link import Link
+from beam_env.settings import ACCESS, ALIGN, Settings, make_settings
+
+
+class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
+    """`num_envs` environments that are stepped in one call.
+
+    Row i of a batch reset with seed s plays the episodes of a single environment reset with s + i. The option
+    `episodes`, a number for each row, instead gives row i episode `episodes[i]` of seed s. With autoreset
+    disabled, a row that has ended stays so until it is reset.
+    """
+
+    metadata = RENDERING | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    env_id: str
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+        **settings: Any,
+    ) -> None:
+        try:
+            self.autoreset_mode = AutoresetMode(autoreset_mode)
+        except ValueError:
+            raise unknown("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode]) from None
+        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.render_mode = check_render_mode(render_mode)
+        self.settings = make_settings(self.env_id, **settings)
+        self.link = Link(self.settings, num_envs)
+        self.num_envs = num_envs
+        self.single_observation_space, self.single_action_space = self.link.observation_space, self.link.action_space
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._obs = self.link.new_obs()
+        self._viewer: Any = None
+        if render_mode:
+            from beam_env.viewer import Viewer
+
+            self._viewer = Viewer(self.link)
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        options = options or {}
+        for name in options.keys() - {"reset_mask", "episodes"}:
+            raise unknown("reset option", name, ["reset_mask", "episodes"])
+        mask = self._per_row("reset_mask", options.get("reset_mask", [True] * self.num_envs), "b")
+        if not (self.link.started or mask.all()):
+            raise ResetNeeded("the first reset must include every row")
+        rows = np.flatnonzero(mask)
+        numbers = self._per_row("episodes", options.get("episodes", [0] * self.num_envs), "iu")
+        if "episodes" in options and not isinstance(seed, Integral):
+            raise InputError("the option `episodes` needs one whole number as the seed")
+        if isinstance(seed, Integral):
+            step = "episodes" not in options
+            self.link.seed(rows, [int(seed) + step * row for row in rows.tolist()], numbers[rows].astype(np.int64))
+            super().reset(seed=int(seed))
+        elif isinstance(seed, Sequence | np.ndarray) and len(seed) == self.num_envs:
+            self.link.seed(rows, [seed[row] for row in rows])
+        elif seed is not None:
+            raise InputError(f"seed must be a whole number or a list of {self.num_envs}, not {seed!r}")
+        self.link.reset(rows, self._obs)
+        return self._obs.copy(), {}
+
+    def _per_row(self, name: str, value: Any, kinds: str) -> np.ndarray:
+        array = np.asarray(value)
+        if array.shape != (self.num_envs,) or array.dtype.kind not in kinds:
+            raise InputError(f"{name} must hold {self.num_envs} {'bools' if kinds == 'b' else 'whole numbers'}")
+        return array
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        link = self.link
+        if not link.started:
+            raise ResetNeeded("call reset() before the first step")
+        idle = link.over()
+        obs, outcome = (self._viewer or link).step(actions)
+        terminated = link.over()
+        values = {"gain": outcome[GAIN], "probes": outcome[CHARGED].astype(np.int64), "scored": outcome[SCORED] > 0}
+        info = _masked(values, ~idle)
+        if self.autoreset_mode is AutoresetMode.NEXT_STEP and idle.any():
+            link.reset(np.flatnonzero(idle), obs)
+            terminated &= ~idle
+        elif self.autoreset_mode is AutoresetMode.SAME_STEP and terminated.any():
+            rows = np.flatnonzero(terminated)
+            final = np.full(self.num_envs, None, object)
+            final[rows] = np.fromiter(obs[rows], object, len(rows))
+            final_info = _masked({name: value.copy() for name, value in values.items()}, terminated)
+            info |= _masked({"final_obs": final, "final_info": final_info}, terminated)
+            link.reset(rows, obs)
+        self._obs[:] = obs
+        return obs, outcome[REWARD], terminated, np.zeros(self.num_envs, bool), info
+
+    def beam_gains(self) -> np.ndarray:
+        """The labels, for training and scoring only: G_N [num_envs, N] in the slot that each row scores next."""
+        if not self.link.started:
+            raise ResetNeeded("call reset() before beam_gains()")
+        return self.link.beam_gains()
+
+    def render(self) -> Any:
+        return tuple(self._viewer.draw(row) for row in range(self.num_envs)) if self._viewer else None
+
+
+def _masked(values: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:
+    """Gymnasium's batched info: beside each key, `_key` says which rows have it."""
+    return values | {f"_{name}": mask.copy() for name in values}
+
+
+class BeamAlignVectorEnv(LinkVectorEnv):
+    """A batch of `BeamAlignEnv`."""
+
+    env_id = ALIGN
+
+
+class BeamAccessVectorEnv(LinkVectorEnv):
+    """A batch of `BeamAccessEnv`."""
+
+    env_id = ACCESS
+
+
+def make_batch(settings: Settings, rows: int, autoreset_mode: AutoresetMode = AutoresetMode.DISABLED) -> LinkVectorEnv:
+    """The batched environment that these settings describe."""
+    kind = BeamAccessVectorEnv if settings.env_id == ACCESS else BeamAlignVectorEnv
+    return kind(rows, autoreset_mode, **settings.keywords())
