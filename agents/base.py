@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from beam_env import ALIGN, InputError, Settings, codebook
+from beam_env import InputError, Settings, codebook
 from beam_env.fields import Checked, option
 from beam_env.settings import PROBING, SOURCE_NAMES
 
@@ -36,7 +36,6 @@ class BuiltIn:
     """A built-in agent. Its state is one structured array, so `state[rows] = fresh[rows]` restarts some rows."""
 
     Options: ClassVar[type[Checked]] = NoOptions
-    env_id: ClassVar[str | None] = ALIGN  # None for both
     needs_array: ClassVar[bool] = True  # whether it computes with the beams' patterns
 
     def __init__(self, settings: Settings, options: Any) -> None:

@@ -15,7 +15,7 @@ from beam_align.agents.cbt_network import LAYERS, WIDTH, CbtNetwork
 from beam_align.agents.fitting import NetworkLearner, low_precision, muon_and_adam, soft_cross_entropy
 from beam_align.agents.learner import Training
 from beam_align.agents.play import play
-from beam_env import Settings, codebook
+from beam_env import InputError, Settings, codebook
 from beam_env.fields import Checked, option
 from beam_env.observation import align_action, highest, nearest, read_align, wide_position
 from beam_env.vector import make_batch
@@ -24,10 +24,10 @@ PAPER_EPISODES = 16_384  # 80% of 20,480
 PAPER_EPOCHS = 80
 PAPER_BATCH = 64
 PAPER_LR = 1e-3
-FAST_STEPS = 1_500
-FAST_BATCH = 256
-FAST_LR = 6e-3
-BATCHES_A_COLLECTION = 4
+FAST_STEPS = 1_200
+FAST_BATCH = 128
+FAST_LR = 7e-3
+BATCHES_A_COLLECTION = 8
 
 
 def optimal_neighbours(serve: np.ndarray, wide_logits: np.ndarray | None, settings: Settings, count: int) -> np.ndarray:
@@ -80,6 +80,8 @@ class CbtAgent(NetworkLearner):
         self.network = CbtNetwork(settings.narrow_beams, settings.wide_beams, attention, recurrent, auxiliary).eval()
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        if self.options.top_k > settings.narrow_beams:
+            raise InputError(f"top_k ({self.options.top_k}) cannot exceed narrow_beams ({settings.narrow_beams})")
         return {"probe_codebook": "hierarchical", "rounds": 2} if self.options.top_k else {}
 
     def state_fields(self) -> list[tuple[Any, ...]]:
@@ -151,7 +153,7 @@ class CbtAgent(NetworkLearner):
 
     def _augmented(self, signal: np.ndarray, gains: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Equally likely episodes: mirrored about broadside, and in a new phase."""
-        if self.inputs == "wide":
+        if self.inputs == "wide" and self.settings.source == "simulator":
             mirror = rng.random((len(signal), 1, 1)) < 0.5
             signal = np.where(mirror, signal[..., ::-1].conj(), signal)
             gains = np.where(mirror, gains[..., ::-1], gains)
@@ -178,7 +180,9 @@ class AdaptiveCbtAgent(CbtAgent):
     def __init__(self, settings: Settings, options: Any, attention: bool, auxiliary: bool, criterion: str) -> None:
         super().__init__(settings, options, attention, True, auxiliary)
         self.criterion = criterion
-        self.count = max(options.budget - (options.top_k and options.top_k + 1), 0)
+        self.count = options.budget - (options.top_k and options.top_k + 1)
+        if self.count < 1:
+            raise InputError(f"a budget of {options.budget} leaves no wide beam beside top_k probes and their feedback")
 
     def choose_inputs(self, logits: np.ndarray, wide_logits: np.ndarray | None) -> np.ndarray:
         if self.criterion == "onc":

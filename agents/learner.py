@@ -66,7 +66,7 @@ class Learner(BuiltIn):
 
     Recipe: ClassVar[type[Checked]] = NoOptions
     variant = ""  # tells apart several shipped sets of weights of one agent
-    seen = np.zeros(0, np.int64)  # fingerprints of the recorded trajectories that the weights have met
+    follows_probing: ClassVar[bool] = False  # whether its probing is the user's choice, and so stored with it
 
     def train(self, run: Training) -> None:
         """Learn the weights, going on from the run's stored progress if it has any."""

@@ -127,8 +127,9 @@ class Settings(Checked):
         return {name: getattr(self, name) for name in sorted(self.given)}
 
     def replace(self, **changes: Any) -> "Settings":
-        """These settings with some keyword arguments added or changed."""
-        return make_settings(self.env_id, **self.keywords() | changes)
+        """These settings with some keyword arguments added, changed or, by None, left to their defaults."""
+        keywords = self.keywords() | changes
+        return make_settings(self.env_id, **{name: value for name, value in keywords.items() if value is not None})
 
     def in_force(self) -> dict[str, Any]:
         """Every setting that has an effect on this environment and source, defaults included."""

@@ -1,0 +1,35 @@
+"""The command line, installed as `beam-align`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+
+from beam_align.experiments.arguments import parse
+from beam_env import InputError
+
+
+def main(words: list[str] | None = None) -> int:
+    """Run one command. A user's mistake ends in one line on standard error and the exit status 2."""
+    stdout = sys.stdout
+    try:
+        args = parse(words)
+
+        def show(data: object, text: str) -> None:
+            print(json.dumps(data, allow_nan=False) if args.json else text, file=stdout, flush=True)
+
+        from beam_align.experiments import commands
+
+        with redirect_stdout(sys.stderr):
+            getattr(commands, args.command)(args, show)
+    except (InputError, OSError, FloatingPointError, MemoryError) as error:
+        message = f"out of memory: {error}" if isinstance(error, MemoryError) else str(error)
+        print("beam-align: error:", " ".join(message.splitlines()), file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("beam-align: interrupted; the same command resumes a run or a sweep", file=sys.stderr)
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
