@@ -26,6 +26,7 @@ class Training:
     recipe: Any = None  # an instance of the agent's `Recipe`
     device: str = "cpu"
     on_report: Callable[[int, int, dict[str, float]], None] | None = None
+    seen: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # set it to what borrowed weights have met
     earlier_seconds: float = 0.0  # spent before the last interruption
     _started: float = field(default_factory=time.perf_counter)
     _saved: float = field(default_factory=time.perf_counter)

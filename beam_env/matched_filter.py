@@ -8,10 +8,10 @@ from beam_env.settings import Settings
 
 
 class MatchedFilter:
-    """The filter of a probe codebook, on `cells` directions that are spaced like the beams."""
+    """The filter of a probe codebook, on `cells` directions; by default on those of the narrow beams."""
 
-    def __init__(self, settings: Settings, cells: int | None = None) -> None:
-        self.sines = codebook.beam_sines(cells or settings.narrow_beams, settings.beam_spacing)
+    def __init__(self, settings: Settings, cells: int | None = None, spacing: str | None = None) -> None:
+        self.sines = codebook.beam_sines(cells or settings.narrow_beams, spacing or settings.beam_spacing)
         patterns = codebook.patterns(settings, self.sines).T
         self.has_phase = settings.measurement == "complex"
         self.taps = (patterns.conj() if self.has_phase else np.abs(patterns)).astype(np.complex64)  # [P, cells]

@@ -105,6 +105,7 @@ def train(
 
                 run = Training(folder, plan.seed, recipe, device, report)
                 entrant.agent.train(run)
+            entrant.seen = np.union1d(entrant.seen, run.seen)
             entrant.training = {name: description[name] for name in ("recipe", "seed", "init_from", "command")}
             entrant.training |= {"seconds": round(run.seconds(), 1), "device": device}
             save_checkpoint(folder / WEIGHTS_FILE, entrant.checkpoint())

@@ -13,8 +13,8 @@ STRAIGHT_S = 1.0
 STEP_S = 0.1
 STEERING_LAG_S = 0.2
 # As shares of the disc's radius: where the user starts to turn back, and the radius of its turn.
-TURN_FROM = 0.7
-TURN_RADIUS = 0.3
+TURN_FROM = 0.8
+TURN_RADIUS = 0.25
 
 
 @kernel

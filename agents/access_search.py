@@ -1,0 +1,67 @@
+"""Initial access from a first guess: judge each try by its measured power, and search on if it fails."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from beam_align.agents.base import BuiltIn
+from beam_env.fields import Checked, option
+from beam_env.observation import Tried, read_access
+
+
+def around(beam: np.ndarray, beams: int) -> np.ndarray:
+    """Signed steps [batch, beams] from a beam to every other. The two ends of an array's codebook are neighbours."""
+    return (np.arange(beams) - beam[:, None] + beams / 2) % beams - beams / 2
+
+
+def try_or_settle(seen: Tried, wanted: np.ndarray, settle: np.ndarray | bool = False) -> np.ndarray:
+    """Try the untried beam that is `wanted` most; settle on the strongest if told to, or if none is wanted.
+
+    `wanted` is [batch, beams], and -inf for the beams not to try.
+    """
+    wanted = np.where(seen.tried, -np.inf, wanted)
+    settle = settle | np.isneginf(wanted.max(-1))
+    return np.stack([np.where(settle, seen.power_db.argmax(-1), wanted.argmax(-1)), settle], -1)
+
+
+@dataclass(frozen=True)
+class SearchOptions(Checked):
+    """How a try is judged. The reference is the power of the beams settled on lately."""
+
+    accept_db: float = option(1.0, "settle at once on a beam that is at most this far below the reference", -100, 200)
+    widen_db: float = option(7.0, "for each such step further below, try one more neighbour on either side", 0.001, 200)
+    lost_db: float = option(20.0, "further below than this, try every beam", 0, 200)
+    fading_db: float = option(0.7, "how fast the reference falls in each slot", 0, 200)
+
+
+class GuessAndSearch(BuiltIn):
+    """Scans every beam in the first slots. Later it tries its guess, and more neighbours the weaker the best is."""
+
+    Options: ClassVar[type[Checked]] = SearchOptions
+    needs_array = False
+    scan_slots = 1
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [("guess", np.float32), ("reference", np.float32), ("slot", np.int64)]
+
+    def guess(self, seen: Tried, state: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The fractional beam to start from, in the rows that begin a slot."""
+        return seen.last_beam[rows]
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        o, beams = self.options, self.settings.narrow_beams
+        seen = read_access(obs, self.settings)
+        if len(rows := np.flatnonzero(seen.slot > state["slot"])):
+            last_db, faded = seen.last_db[rows], state["reference"][rows] - o.fading_db
+            searched = (seen.slot[rows] == 1) | (last_db < faded - o.lost_db)
+            state["reference"][rows] = np.where(searched, last_db, np.maximum(last_db, faded))
+            state["guess"][rows], state["slot"] = self.guess(seen, state, rows), seen.slot
+        below = np.minimum(state["reference"] - seen.power_db.max(-1), 1e3)
+        if self.settings.source == "indices":  # a try hears the right beam or nothing
+            below = np.where(seen.power_db.max(-1) > -100, -np.inf, np.inf)
+        scanning = (below > o.lost_db) | (seen.slot < self.scan_slots)
+        radius = np.where(scanning, beams, np.ceil((below - o.accept_db - 1e-3) / o.widen_db))
+        from_best, from_guess = np.abs(around(seen.power_db.argmax(-1), beams)), np.abs(around(state["guess"], beams))
+        wanted = -np.where(scanning[:, None], from_guess, from_best + from_guess / beams)
+        return try_or_settle(seen, np.where(from_best <= radius[:, None], wanted, -np.inf))

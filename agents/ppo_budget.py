@@ -1,0 +1,99 @@
+"""`ppo-budget`: PPO decides how many beams a frozen supervised tracker measures in each slot."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from beam_align.agents.base import budget_option
+from beam_align.agents.checkpoint import SHIPPED, load_checkpoint, prefixed, under
+from beam_align.agents.learner import Training
+from beam_align.agents.neural_tracker import NeuralTracker
+from beam_align.agents.rl import Ppo, RlRecipe
+from beam_align.agents.tracker_network import LEVELS, Outlook
+from beam_env import InputError, Settings
+from beam_env.fields import Checked, option
+from beam_env.observation import read_align
+
+COUNTS = (2, 3, 4, 5, 6, 8, 11, 16)
+LIKELIEST = 4
+
+
+class BudgetEncoding:
+    """The policy sees how sure the tracker is, and its action is the number of probes."""
+
+    def __init__(self, tracker: NeuralTracker, budget: int | None) -> None:
+        self.tracker = tracker
+        self.counts = np.minimum(COUNTS, budget or max(COUNTS))
+        self.observation_space = spaces.Box(-10, 10, (2 * LIKELIEST + 9,), np.float32)
+        self.action_space: spaces.Space[Any] = spaces.Discrete(len(COUNTS))
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        outlook = ("outlook", np.float32, (self.tracker.settings.narrow_beams, 2 + 2 * LEVELS))
+        return [*self.tracker.state_fields(), outlook, ("level", np.float32)]
+
+    def observe(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        s = self.tracker.settings
+        heard, outlook = read_align(obs, s), self.tracker.look(obs, state)
+        logits = torch.stack([outlook.serve, outlook.forecast], -1)
+        state["outlook"] = torch.cat([logits, outlook.choice], -1).numpy()
+        state["level"] += (heard.level_db / 40 - state["level"]) * np.where(heard.slot > 0, 0.4, 1)
+        belief = logits.softmax(1)
+        likeliest, beams = belief.topk(min(LIKELIEST, s.narrow_beams), 1)
+        far = (torch.arange(s.narrow_beams) - beams[:, 0, 1:]).abs() > s.narrow_beams // 8
+        features = np.zeros((len(obs), 2 * LIKELIEST + 9), np.float32)
+        features[:, 9 : 9 + likeliest[0].numel()] = likeliest.flatten(1).numpy()
+        features[:, :2] = torch.special.entr(belief).sum(1).numpy()
+        features[:, 2] = ((belief[..., 1] * far).sum(1) + 1e-4).log().numpy()
+        features[:, 3] = np.abs(beams[:, 0, 1].numpy() / s.narrow_beams - 0.5)
+        features[:, 4:7] = np.stack([heard.level_db / 40, state["level"], heard.measured.mean(-1)], -1)
+        features[:, 7:9] = np.stack([1 / (1 + heard.slot), 1 / np.maximum(s.slots - 1 - heard.slot, 1)], -1)
+        return features
+
+    def command(self, action: np.ndarray, state: np.ndarray) -> np.ndarray:
+        kept = self.tracker.tensor(state["outlook"])
+        return self.tracker.command(Outlook(kept[..., 0], kept[..., 1], kept[..., 2:], kept[:, 0, :0]), self.counts[action])
+
+
+class PpoBudget(Ppo):
+    """Its tracker is `neural-tracker` on the wide track, whose weights its checkpoint holds too."""
+
+    @dataclass(frozen=True)
+    class Options(Checked):
+        budget: int | None = budget_option(None)
+        hidden: tuple[int, ...] = option((64, 64), "sizes of the policy's layers", 1, 4_096)
+
+    @dataclass(frozen=True)
+    class Recipe(RlRecipe):
+        steps: int = option(1_500_000, "steps of the environment", 1, 10**12)
+        gamma: float = option(0.8, "discount", 0, 1)
+        entropy: float = option(0.002, "weight of the entropy bonus", 0, 1)
+        tracker: str | None = option(None, "a checkpoint of neural-tracker on the wide track; the shipped one if unset")
+
+    def __init__(self, settings: Settings, options: Any) -> None:
+        self.tracker = NeuralTracker(settings.replace(probe_codebook="wide"), NeuralTracker.Options())
+        self.has_tracker = False
+        super().__init__(settings, options)
+
+    def make_encoding(self) -> BudgetEncoding:
+        return BudgetEncoding(self.tracker, self.options.budget)
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return super().weights() | prefixed("tracker.", self.tracker.weights())
+
+    def load(self, weights: dict[str, np.ndarray]) -> None:
+        super().load(weights)
+        if tracker := under("tracker.", weights):
+            self.tracker.load(tracker)
+            self.has_tracker = True
+
+    def train(self, run: Training) -> None:
+        if run.recipe.tracker or not self.has_tracker:
+            arrays, facts = load_checkpoint(run.recipe.tracker or SHIPPED / "neural-tracker-wide.safetensors")
+            if facts.get("tied_to") != self.tracker.tied_to():
+                raise InputError(f"--tracker must be a checkpoint of neural-tracker with {self.tracker.tied_to()}")
+            self.tracker.load(under("weights.", arrays))
+            run.seen = arrays["seen"]
+        super().train(run)

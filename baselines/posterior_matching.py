@@ -1,0 +1,60 @@
+"""Posterior matching (Chiu et al.), without the true path gain that the published figures gave it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from beam_align.agents.base import BuiltIn, budget_option
+from beam_env import Settings, codebook
+from beam_env.fields import Checked, option
+from beam_env.matched_filter import MatchedFilter
+from beam_env.observation import align_action, read_align
+
+SUBCELLS = 2
+SNRS = (0.3, 3.0, 30.0, 300.0)  # at one element; the unknown gain is complex Gaussian at one of these levels
+
+
+class PosteriorMatching(BuiltIn):
+    """In each round, measures the beam of the binary hierarchy whose posterior mass is nearest to one half."""
+
+    @dataclass(frozen=True)
+    class Options(Checked):
+        budget: int = budget_option(31)  # 16 measurements, and the feedback between them
+        clutter: float = option(0.1, "assumed power of the clusters in one beam, over that of the path", 0, 100)
+
+    def __init__(self, settings: Settings, options: Any) -> None:
+        self.rounds = (options.budget + 1) // 2
+        super().__init__(settings, options)
+        cells = SUBCELLS * settings.narrow_beams
+        self.filter = MatchedFilter(self.settings, cells)
+        sectors = [np.eye(beams).repeat(cells // beams, 0) for beams, _ in codebook.levels(self.settings)]
+        self.sectors = np.hstack(sectors).astype(np.float32)  # [cells, P]
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        return {"probe_codebook": "hierarchical", "rounds": self.rounds, "first_probes": (0,)}
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        cells = (len(self.sectors),)
+        return [("beam", np.int64), ("match", np.complex64, cells), ("reach", np.float32, cells), ("energy", np.float32)]
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        heard, beam = read_align(obs, self.settings), state["beam"]
+        value = heard.signal[np.arange(len(obs)), beam] * 10 ** (np.clip(heard.level_db, -40, 80) / 20)
+        state["match"] += value[:, None] * self.filter.taps[beam]
+        state["reach"] += self.filter.power[beam]
+        state["energy"] += np.abs(value) ** 2
+        matched, logs = np.abs(state["match"]) ** 2, []
+        for snr in SNRS:
+            noise = 1 + self.options.clutter * snr
+            spread = 1 + state["reach"] * (snr / noise)
+            constant = (heard.round + 1).astype(np.float32) * float(np.log(noise)) + state["energy"] / noise
+            logs.append(matched * (snr / noise**2) / spread - np.log(spread) - constant[:, None])
+        stacked = np.stack(logs)
+        posterior = np.exp(np.maximum(stacked - stacked.max((0, 2), keepdims=True), -40)).sum(0)
+        mass = posterior @ self.sectors / posterior.sum(-1, keepdims=True)
+        # Of sectors that are equally near one half, the finest has the most gain.
+        state["beam"] = (np.abs(mass - 0.5) - 1e-5 * np.arange(mass.shape[1])).argmin(-1)
+        state[heard.round == self.rounds - 1] = np.zeros((), state.dtype)
+        flags = np.arange(mass.shape[1]) == state["beam"][:, None]
+        return align_action(flags, mass[:, -self.settings.narrow_beams :].argmax(-1))

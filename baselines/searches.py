@@ -1,0 +1,71 @@
+"""The classical searches on BeamAlign-v0."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from beam_align.agents.base import BuiltIn, budget_option
+from beam_align.agents.local_probing import ProbeAround
+from beam_env import Settings, codebook
+from beam_env.fields import Checked, option
+from beam_env.observation import align_action, read_align
+
+
+class Exhaustive(BuiltIn):
+    """Measures every narrow beam, and serves the strongest."""
+
+    needs_array = False
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        return {"probe_codebook": "narrow", "first_probes": tuple(range(settings.narrow_beams))}
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        return align_action(self.first_probes, np.abs(read_align(obs, self.settings).signal).argmax(-1))
+
+
+class TwoLevel(BuiltIn):
+    """Measures the wide beams, then the narrow beams inside the strongest, and serves the strongest of those."""
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        return {"probe_codebook": "hierarchical", "rounds": 2}
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        s, heard = self.settings, read_align(obs, self.settings)
+        magnitude, narrow = np.abs(heard.signal), codebook.level_indices(s, s.narrow_beams)
+        parent = np.arange(s.narrow_beams) * s.wide_beams // s.narrow_beams
+        inside = np.zeros(magnitude.shape, bool)
+        inside[:, narrow] = parent == magnitude[:, self.first_probes].argmax(-1)[:, None]
+        flags = np.where(heard.round[:, None] == 0, inside, self.first_probes)
+        return align_action(flags, magnitude[:, narrow].argmax(-1))
+
+
+class NeighbourSearch(ProbeAround):
+    """Probes the `budget` narrow beams nearest to the last one, and serves the strongest."""
+
+
+class Hold(ProbeAround):
+    """Probes the last beam. If that has lost power, it probes its neighbours in a second round."""
+
+    @dataclass(frozen=True)
+    class Options(Checked):
+        budget: int = budget_option(8)
+        accept_db: float = option(0.0, "keep a beam that has lost at most this much since it was found", -100, 200)
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        return super().choose_probing(settings) | {"rounds": 2}
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [*super().state_fields(), ("reference", np.float32)]
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        heard = read_align(obs, self.settings)
+        beam, ending = self.found(heard, state), heard.round == 1
+        # A beam that the wide sweep gave has no power to compare with, so its neighbours are always probed.
+        unproven = (heard.slot == 1) & self.settings.has_array
+        failed = (heard.slot > 0) & (unproven | (heard.level_db < state["reference"] - self.options.accept_db))
+        searched = ending & (heard.measured.sum(-1) > 1)
+        state["reference"] = np.where(searched, heard.level_db, state["reference"])
+        own = self.probe(beam, 1)
+        neighbours = self.probe(beam, failed * (self.options.budget - 1)) & ~own
+        return align_action(np.where(ending[:, None], own, neighbours), beam)
