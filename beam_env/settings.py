@@ -159,7 +159,7 @@ def make_settings(env_id: str = ALIGN, **given: Any) -> Settings:
 
         recording = open_recording(given)
         values |= recording.implied_settings(env_id, chosen)
-        shortest = min(int(recording.lengths.min()), values["slots"])
+        shortest = recording.trajectories(values["slots"]).lengths.min()
     source = values.get("source", "simulator")
     for owner, label in ((env_id, env_id), (source, SOURCE_NAMES[source])):
         for name in sorted(chosen.keys() & _UNUSED[owner]):

@@ -55,3 +55,11 @@ def point_in_disc(key: int, counter: int, radius: float) -> tuple[float, float]:
     distance = radius * np.sqrt(uniform(key, counter))
     cos, sin = phasor(uniform(key, counter + 1))
     return distance * cos, distance * sin
+
+
+@kernel
+def draw_uniforms(keys: np.ndarray, stream: int, out: np.ndarray) -> None:
+    """Fill each row of `out` with the first draws of one stream of that row's episode."""
+    for row in range(len(keys)):
+        for counter in range(out.shape[1]):
+            out[row, counter] = uniform(derive(keys[row], stream), counter)
