@@ -27,6 +27,7 @@ class Training:
     device: str = "cpu"
     on_report: Callable[[int, int, dict[str, float]], None] | None = None
     seen: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # set it to what borrowed weights have met
+    losses: list[tuple[int, float]] = field(default_factory=list)  # the step and the loss, at most 100 times
     earlier_seconds: float = 0.0  # spent before the last interruption
     _started: float = field(default_factory=time.perf_counter)
     _saved: float = field(default_factory=time.perf_counter)
@@ -44,13 +45,16 @@ class Training:
         for name, value in metrics.items():
             if not math.isfinite(value):
                 raise FloatingPointError(f"training failed: the {name} is {value} at step {step}; try a lower --lr")
+        if "loss" in metrics and step * 100 // steps > (self.losses[-1][0] * 100 // steps if self.losses else -1):
+            self.losses.append((step, float(f"{metrics['loss']:.4g}")))
         if self.on_report:
             self.on_report(step, steps, metrics)
 
     def save_progress(self, step: int, arrays: Callable[[], dict[str, np.ndarray]]) -> None:
         """Store what is needed to go on after this step, unless that was done a moment ago."""
         if time.perf_counter() - self._saved >= SAVE_EVERY_S:
-            save_checkpoint(self.folder / PROGRESS_FILE, Checkpoint(arrays(), {"step": step, "seconds": self.seconds()}))
+            facts = {"step": step, "seconds": self.seconds(), "losses": self.losses}
+            save_checkpoint(self.folder / PROGRESS_FILE, Checkpoint(arrays(), facts))
             self._saved = time.perf_counter()
 
     def resume(self) -> tuple[int, dict[str, np.ndarray]]:
@@ -58,7 +62,7 @@ class Training:
         if not (self.folder / PROGRESS_FILE).exists():
             return 0, {}
         arrays, facts = load_checkpoint(self.folder / PROGRESS_FILE)
-        self.earlier_seconds = facts["seconds"]
+        self.earlier_seconds, self.losses = facts["seconds"], facts["losses"]
         return facts["step"], arrays
 
 

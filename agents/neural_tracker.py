@@ -37,7 +37,7 @@ class NeuralTracker(NetworkLearner):
 
     @dataclass(frozen=True)
     class Recipe(Checked):
-        steps: int = option(2_000, "optimiser steps", 1, 10**9)
+        steps: int = option(1_400, "optimiser steps", 1, 10**9)
         batch_size: int = option(24, "episodes in a step; each is played twice", 1, 2_048)
         lr: float = option(1e-2, "peak learning rate", 1e-12, 1e38)
 
@@ -144,4 +144,5 @@ def _log_chance(scores: Tensor, drawn: Tensor, count: Tensor) -> Tensor:
     ordered = scores.gather(-1, drawn.argsort(-1, descending=True))
     weights = (ordered - ordered.detach().amax(-1, keepdim=True)).clamp(min=-60).exp()
     steps = (weights / weights.flip(-1).cumsum(-1).flip(-1)).log()
-    return (steps * (torch.arange(scores.shape[-1], device=scores.device) < count[:, None])).sum(-1)
+    chosen = torch.arange(scores.shape[-1], device=scores.device) < count[:, None]
+    return (steps * chosen).sum(-1) * ~chosen[:, -1]  # to draw every beam is no choice

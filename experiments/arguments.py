@@ -49,7 +49,7 @@ def _parser() -> _Parser:
     agents = f"{', '.join(agent_names())}, or your own class as my_module:MyAgent"
     for sub in (train, evaluate):
         sub.add_argument("--agent", metavar="NAME", help=agents)
-        sub.add_argument("--episodes", type=int, metavar="N", help="episodes to score (4,096, or all held-out traces)")
+        sub.add_argument("--episodes", type=int, metavar="N", help=f"episodes to score (4,096; 512 in {ACCESS}; all held-out traces)")
         sub.add_argument("--overwrite", action="store_true", help="replace the run that --out holds")
     for sub in (leaderboard, train, evaluate):
         sub.add_argument("--env_id", "--env-id", metavar="ID", help=f"{ALIGN} (default) or {ACCESS}")
@@ -87,8 +87,8 @@ def _parser() -> _Parser:
 
     reproduce.add_argument("--out", default="figures", metavar="DIR", help="where figures and tables go (figures)")
     mode = reproduce.add_mutually_exclusive_group()
-    mode.add_argument("--retrain", action="store_true", help="train every agent again (hours), not the recorded results")
-    mode.add_argument("--quick", action="store_true", help="the same with brief training (minutes): a trial, no result")
+    mode.add_argument("--quick", action="store_true", help="play nothing again: draw from the recorded results")
+    mode.add_argument("--retrain", action="store_true", help="also train every agent again, into DIR/runs (hours)")
 
     bench.add_argument("--full", action="store_true", help="every interface, size, source and agent (minutes)")
     bench.add_argument("--seconds", type=float, default=1.0, metavar="S", help="time for each case (1)")

@@ -14,7 +14,6 @@ from beam_align.experiments.registry import enter
 from beam_align.experiments.results import Result
 from beam_align.experiments.run_folder import claim
 from beam_align.experiments.tracking import Tracker
-from beam_env import ALIGN
 
 Show = Callable[[Any, str], None]
 
@@ -41,11 +40,6 @@ def _show_result(show: Show, result: Result, validation: Result | None, out: Pat
     show(data, "\n".join(lines))
 
 
-def training_plan(args: Namespace) -> training.Plan:
-    """What the arguments of `train` ask for."""
-    return training.Plan(args.agent, args.env_id or ALIGN, args.env, args.options, args.seed, args.init_from)
-
-
 def train(args: Namespace, show: Show) -> None:
     name = f"{args.agent.replace(':', '-')}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
     out = Path(args.out or Path("runs") / name)
@@ -53,7 +47,7 @@ def train(args: Namespace, show: Show) -> None:
         print(f"training into {out}; pass that as --out to resume", file=sys.stderr)
     with Tracker(args.wandb, "train", _config(args), out) as tracker:
         result, validation = training.train(
-            training_plan(args), out, args.episodes, args.device, args.overwrite, tracker.log_training
+            training.Plan.from_arguments(args), out, args.episodes, args.device, args.overwrite, tracker.log_training
         )
         _show_result(show, result, validation, out)
         tracker.log_result(result, validation)

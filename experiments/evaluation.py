@@ -10,12 +10,12 @@ from beam_align.agents.play import play
 from beam_align.baselines.oracle import Oracle
 from beam_align.experiments.registry import Entrant
 from beam_align.experiments.results import Result, provenance
-from beam_env import ALIGN, InputError, Settings
+from beam_env import ACCESS, ALIGN, InputError, Settings
 from beam_env.link import row_bytes
 from beam_env.traces import RecordedSource
 from beam_env.vector import make_batch
 
-DEFAULT_EPISODES = 4_096
+DEFAULT_EPISODES = {ALIGN: 4_096, ACCESS: 512}
 MOST_SLOTS = 200_000_000
 BATCH_ROWS = 1_024
 BATCH_BYTES = 128 * 2**20
@@ -72,7 +72,8 @@ def choose_episodes(
     if episodes is not None and episodes < 1:
         raise InputError(f"episodes must be at least 1, not {episodes}")
     if not settings.traces:
-        if (episodes := episodes or DEFAULT_EPISODES) * settings.slots > MOST_SLOTS:
+        episodes = episodes or DEFAULT_EPISODES[settings.env_id]
+        if episodes * settings.slots > MOST_SLOTS:
             raise InputError(f"{episodes:,} episodes of {settings.slots:,} slots are past the limit of {MOST_SLOTS:,} slots")
         return np.arange(episodes), None
     prints = RecordedSource(settings).fingerprints(seed)

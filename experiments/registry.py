@@ -134,6 +134,11 @@ def agent_class(name: str, env_id: str = ALIGN) -> Any:
     return pkgutil.resolve_name(f"beam_align.{path}")
 
 
+def is_trainable(cls: Any) -> bool:
+    """Whether `train` can train an agent of this class and store it."""
+    return all(hasattr(cls, method) for method in ("train", "weights", "load"))
+
+
 def option_names(cls: Any) -> list[str]:
     """The options that an agent's class takes."""
     if issubclass(cls, BuiltIn):
@@ -181,6 +186,11 @@ def new_entrant(name: str, settings: Settings, options: dict[str, Any]) -> Entra
 def shipped_file(entrant: Entrant) -> Path:
     """Where the shipped weights of this agent are, if it has any."""
     return SHIPPED / f"{entrant.name}{entrant.agent.variant}.safetensors"
+
+
+def has_shipped_weights(name: str) -> bool:
+    """Whether this agent plays without being trained first."""
+    return (SHIPPED / f"{name}.safetensors").exists()
 
 
 def settings_for(env_id: str | None, env: dict[str, Any]) -> Settings:

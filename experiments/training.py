@@ -1,6 +1,7 @@
 """A training run: train an agent, store its weights, and score the stored weights."""
 
 import shlex
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ from beam_align.agents.base import NoOptions
 from beam_align.agents.checkpoint import WEIGHTS_FILE, load_checkpoint, save_checkpoint
 from beam_align.agents.learner import PROGRESS_FILE, Training
 from beam_align.experiments.evaluation import choose_episodes, evaluate
-from beam_align.experiments.registry import Entrant, agent_class, enter, new_entrant, settings_for, shipped_file
+from beam_align.experiments.registry import Entrant, agent_class, enter, is_trainable, new_entrant, settings_for, shipped_file
 from beam_align.experiments.results import Result
 from beam_align.experiments.run_folder import claim
 from beam_env import ALIGN, InputError
@@ -34,6 +35,11 @@ class Plan:
     seed: int = 0
     init_from: str | None = None  # a checkpoint to fine-tune, or "shipped"
 
+    @classmethod
+    def from_arguments(cls, args: Namespace) -> "Plan":
+        """What the arguments of `train` ask for."""
+        return cls(args.agent, args.env_id or ALIGN, args.env, args.options, args.seed, args.init_from)
+
     def command(self) -> str:
         """The command that trains this again."""
         flags = {"env_id": self.env_id if self.env_id != ALIGN else None, "seed": self.seed or None}
@@ -48,7 +54,7 @@ def prepare(plan: Plan, episodes: int | None = None) -> tuple[Entrant, Any]:
 
     settings = settings_for(plan.env_id, plan.env)
     cls = agent_class(plan.agent, settings.env_id)
-    if not all(hasattr(cls, method) for method in ("train", "weights", "load")):
+    if not is_trainable(cls):
         raise InputError(f"{plan.agent} cannot be trained: it lacks train, weights or load; use `evaluate`")
     if "split" in settings.given:
         raise InputError("split does not apply to train, which learns on the training split and scores the other two")
@@ -107,7 +113,8 @@ def train(
                 entrant.agent.train(run)
             entrant.seen = np.union1d(entrant.seen, run.seen)
             entrant.training = {name: description[name] for name in ("recipe", "seed", "init_from", "command")}
-            entrant.training |= {"seconds": round(run.seconds(), 1), "device": device}
+            entrant.training |= {"seconds": round(run.seconds(), 1), "device": device, "losses": run.losses}
+            entrant.training["settings"] = settings_for(plan.env_id, plan.env).keywords()
             save_checkpoint(folder / WEIGHTS_FILE, entrant.checkpoint())
         (folder / PROGRESS_FILE).unlink(missing_ok=True)
         stored = enter(plan.agent, folder, None, plan.env, {"budget": entrant.budget} if entrant.budget else {})
