@@ -60,7 +60,7 @@ class GuessAndSearch(BuiltIn):
         below = np.minimum(state["reference"] - seen.power_db.max(-1), 1e3)
         if self.settings.source == "indices":  # a try hears the right beam or nothing
             below = np.where(seen.power_db.max(-1) > -100, -np.inf, np.inf)
-        scanning = (below > o.lost_db) | (seen.slot < self.scan_slots)
+        scanning = (below > o.lost_db) | ((seen.slot < self.scan_slots) & np.isfinite(below))
         radius = np.where(scanning, beams, np.ceil((below - o.accept_db - 1e-3) / o.widen_db))
         from_best, from_guess = np.abs(around(seen.power_db.argmax(-1), beams)), np.abs(around(state["guess"], beams))
         wanted = -np.where(scanning[:, None], from_guess, from_best + from_guess / beams)

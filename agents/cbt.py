@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -23,7 +24,8 @@ from beam_env.vector import make_batch
 PAPER_EPISODES = 16_384  # 80% of 20,480
 PAPER_EPOCHS = 80
 PAPER_BATCH = 64
-PAPER_LR = 1e-3
+PAPER_LR = 1.5e-3
+PAPER_DECAY = 0.9  # of the learning rate in each epoch; the paper states no rate, and a steady one overfits
 FAST_STEPS = 1_200
 FAST_BATCH = 128
 FAST_LR = 7e-3
@@ -129,7 +131,7 @@ class CbtAgent(NetworkLearner):
             if paper:
                 position = _shuffled_epochs(position, envs.link.source.count or PAPER_EPISODES, run)
             self.network.eval()
-            with low_precision(run.device, not paper):
+            with low_precision(run.device):
                 played = list(play(envs, player, run.derived_seed(0), position, with_labels=True))
             signal = read_align(np.stack([one.obs for one in played], 1), self.plain).signal
             signal = signal[..., codebook.first_probes(self.plain)]
@@ -138,12 +140,13 @@ class CbtAgent(NetworkLearner):
             for _ in range(1 if paper else 2):
                 inputs, labels = (signal, gains) if paper else self._augmented(signal, gains, rng)
                 for rows in rng.permutation(envs.num_envs).reshape(-1, batch):
-                    with low_precision(run.device, not paper):
+                    with low_precision(run.device):
                         narrow, wide, _ = self.network(torch.view_as_real(torch.from_numpy(inputs[rows])).to(run.device))
                     yield self._loss(narrow, wide, self.tensor(labels[rows]), paper)
 
         if paper:
-            self.fit(run, lambda: [torch.optim.Adam(self.network.parameters(), lr, fused=True)], losses, steps)
+            adam = partial(torch.optim.Adam, lr=lr, fused=True)
+            self.fit(run, lambda: [adam(self.network.parameters())], losses, steps, lambda done: PAPER_DECAY ** (PAPER_EPOCHS * done))
         else:
             self.fit(run, lambda: muon_and_adam(self.network, lr), losses, steps)
 

@@ -48,13 +48,13 @@ def restore_progress(module: nn.Module, optimizers: list[torch.optim.Optimizer],
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
 
 
-def low_precision(device: str, wanted: bool = True) -> torch.autocast:
+def low_precision(device: str) -> torch.autocast:
     """A context that computes in bfloat16, if the processor has instructions for it."""
     if device == "cpu":
         native = torch.cpu._is_avx512_bf16_supported()
     else:
         native = device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(torch.device(device).type, torch.bfloat16, enabled=wanted and native)
+    return torch.autocast(torch.device(device).type, torch.bfloat16, enabled=native)
 
 
 def warm_then_decay(progress: float) -> float:

@@ -21,7 +21,7 @@ class PosteriorMatching(BuiltIn):
     @dataclass(frozen=True)
     class Options(Checked):
         budget: int = budget_option(31)  # 16 measurements, and the feedback between them
-        clutter: float = option(0.1, "assumed power of the clusters in one beam, over that of the path", 0, 100)
+        clutter: float = option(0.03, "assumed power of the clusters in one beam, over that of the path", 0, 100)
 
     def __init__(self, settings: Settings, options: Any) -> None:
         self.rounds = (options.budget + 1) // 2
@@ -45,11 +45,12 @@ class PosteriorMatching(BuiltIn):
         state["reach"] += self.filter.power[beam]
         state["energy"] += np.abs(value) ** 2
         matched, logs = np.abs(state["match"]) ** 2, []
-        for snr in SNRS:
+        count, energy = (heard.round[:, None] + 1).astype(np.float32), state["energy"][:, None]
+        for level in SNRS:
+            snr = level * np.maximum(energy / count / SNRS[-1], 1)  # they follow a signal that is stronger still
             noise = 1 + self.options.clutter * snr
             spread = 1 + state["reach"] * (snr / noise)
-            constant = (heard.round + 1).astype(np.float32) * float(np.log(noise)) + state["energy"] / noise
-            logs.append(matched * (snr / noise**2) / spread - np.log(spread) - constant[:, None])
+            logs.append((matched * (snr / noise) / spread - energy) / noise - np.log(spread) - count * np.log(noise))
         stacked = np.stack(logs)
         posterior = np.exp(np.maximum(stacked - stacked.max((0, 2), keepdims=True), -40)).sum(0)
         mass = posterior @ self.sectors / posterior.sum(-1, keepdims=True)

@@ -126,7 +126,7 @@ class Settings(Checked):
         """The keyword arguments that make these settings again."""
         return {name: getattr(self, name) for name in sorted(self.given)}
 
-    def replace(self, **changes: Any) -> "Settings":
+    def replace(self, /, **changes: Any) -> "Settings":
         """These settings with some keyword arguments added, changed or, by None, left to their defaults."""
         keywords = self.keywords() | changes
         return make_settings(self.env_id, **{name: value for name, value in keywords.items() if value is not None})
@@ -137,7 +137,7 @@ class Settings(Checked):
         return {name: getattr(self, name) for name in options_of(self) if name not in unused}
 
 
-def make_settings(env_id: str = ALIGN, **given: Any) -> Settings:
+def make_settings(env_id: str = ALIGN, /, **given: Any) -> Settings:
     """Check the keyword arguments of an environment, and fill in what its id, scenario and traces imply."""
     env_id = env_id.removeprefix("beam_env:")
     if env_id not in (ALIGN, ACCESS):

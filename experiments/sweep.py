@@ -124,7 +124,7 @@ def run_sweep(args: Namespace) -> tuple[dict[str, Any], str]:
         last = failed[0].read_text(errors="replace").strip().splitlines()[-1:] if failed[0].exists() else []
         raise ChildProcessError(
             f"{len(failed)} of {len(trials)} trials failed, and the others are in {folder / 'sweep.json'}. "
-            f"The same command runs them again. {failed[0]} ends: {''.join(last)}"
+            f"The same command runs them again. {failed[0]} ends: {''.join(last).removeprefix('beam-align: error: ')}"
         )
     return json.loads(json.dumps(report, default=str)), _as_text(sweep, report)
 

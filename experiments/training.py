@@ -14,7 +14,15 @@ from beam_align.agents.base import NoOptions
 from beam_align.agents.checkpoint import WEIGHTS_FILE, load_checkpoint, save_checkpoint
 from beam_align.agents.learner import PROGRESS_FILE, Training
 from beam_align.experiments.evaluation import choose_episodes, evaluate
-from beam_align.experiments.registry import Entrant, agent_class, enter, is_trainable, new_entrant, settings_for, shipped_file
+from beam_align.experiments.registry import (
+    Entrant,
+    agent_class,
+    enter,
+    is_trainable,
+    new_entrant,
+    settings_for,
+    shipped_file,
+)
 from beam_align.experiments.results import Result
 from beam_align.experiments.run_folder import claim
 from beam_env import ALIGN, InputError

@@ -70,8 +70,8 @@ class Recording:
     def fingerprint(self, start: int, length: int) -> int:
         """A number that tells one trajectory from another, whichever file or unit it comes in."""
         rows = self.labels[start : start + length]
-        if self.kind != "indices":
-            rows = np.rint(np.abs(rows) / np.abs(rows).max(-1, keepdims=True) * 255).astype(np.uint8)
+        if self.kind in ("sweeps", "powers"):
+            rows = np.rint(rows / rows.max(-1, keepdims=True) * 255).astype(np.uint8)
         return int.from_bytes(blake2b(rows.tobytes(), digest_size=8).digest(), signed=True)
 
     def trajectories(self, slots: int) -> Trajectories:

@@ -1,0 +1,38 @@
+"""brnn-lstm: its history, its windows and its access time."""
+
+import numpy as np
+import pytest
+
+from beam_align.agents.play import play
+from beam_align.experiments.evaluation import evaluate
+from beam_align.experiments.registry import enter
+from beam_env import ACCESS
+from beam_env.observation import read_access
+from beam_env.vector import make_batch
+
+
+def test_the_network_is_the_papers():
+    agent = enter("brnn-lstm", None, ACCESS, {}, {}).agent
+    lstm = agent.network.lstm
+    assert (lstm.num_layers, lstm.hidden_size, lstm.bidirectional, lstm.dropout) == (4, 50, True, 0.2)
+    assert agent.network(agent.tensor(np.ones((3, 60)))).shape == (3, 1)
+
+
+def test_each_window_holds_only_the_beams_that_it_found_in_the_past():
+    # At this power its findings often differ from the labels.
+    entrant = enter("brnn-lstm", None, ACCESS, {"slots": 70, "tx_power_dbm": -25}, {})
+    steps = list(play(make_batch(entrant.settings, 1), entrant.agent, 0, np.arange(1), with_labels=True))
+    seen = [read_access(step.obs[0], entrant.settings) for step in steps]
+    found = list({one.slot: one.last_beam for one in seen}.values())[1:]
+    for step, one in zip(steps, seen, strict=True):
+        assert (step.state["history"][0] - 1).tolist() == ([-1] * 60 + found[: one.slot])[-60:]
+    assert found != [step.labels[0].argmax() for step in steps if step.scored[0]][:-1]
+
+
+def test_it_scans_in_mode_1_and_is_quick_in_mode_2():
+    result = evaluate(enter("brnn-lstm", None, ACCESS, {}, {}), 48)
+    figures = result.summary()
+    assert (result.probes[:, :60] == 64).all()
+    assert figures["access_time_ms"] == pytest.approx(0.2 * result.probes[:, 60:].mean())
+    assert figures["access_time_ms"] <= 0.8
+    assert figures["loss_db"] <= 1

@@ -1,0 +1,144 @@
+"""The command line: its figures, users' own agents, and its errors."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from beam_align.experiments.flags import read_flags
+from beam_align.experiments.run import main
+from beam_env import ALIGN
+
+MINE = """
+import numpy as np
+
+class Fixed:
+    probing = {"first_probes": [0, 1]}
+
+    def __init__(self, settings, beam=20):
+        print("chatter on standard output")
+        self.action = [1] * 3 + [0] * (settings.probe_beams - 3) + [beam]
+
+    def initial_state(self, batch):
+        return None
+
+    def act(self, obs, state):
+        return np.tile(self.action, (len(obs), 1)), state
+
+class Cheat(Fixed):
+    probing = {"tx_power_dbm": 50}
+
+class Learning(Fixed):
+    def train(self, run):
+        self.action[-1] = 7
+
+    def weights(self):
+        return {"action": np.array(self.action)}
+
+    def load(self, weights):
+        self.action = weights["action"]
+"""
+
+
+@pytest.fixture(autouse=True)
+def _my_module():
+    Path("my_module.py").write_text(MINE)
+
+
+def test_the_figures_equal_a_plain_loop_over_the_environment(root):
+    words = ["evaluate", "--agent", "my_module:Fixed", "--beam=30", "--episodes=5", "--seed=3", "--env.speed_mps", "5", "9", "--json"]
+    printed = json.loads(subprocess.check_output([sys.executable, root / "experiments/run.py", *words]))
+    env, gains, rewards = gym.make(ALIGN, split="test", first_probes=[0, 1], speed_mps=(5, 9)), [], []
+    for episode in range(5):
+        env.reset(seed=None if episode else 3)
+        steps = [env.step([1] * 3 + [0] * 13 + [30]) for _ in range(10)]
+        gains.append([step[4]["gain"] for step in steps])
+        rewards += [step[1] for step in steps]
+    gains = np.array(gains)
+    expected = {
+        "gain": gains.mean(), "gain_converged": gains[:, 5:].mean(), "probes": 2.9, "probes_converged": 3,
+        "reward": np.mean(rewards), "loss_db": np.minimum(-10 * np.log10(gains), 30).mean(), "top1": (gains == 1).mean(),
+    }  # fmt: skip
+    assert {name: printed[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+    assert printed["gain_by_slot"] == pytest.approx(gains.mean(0))
+
+
+def test_a_users_class_trains_and_joins_the_leaderboard(cli):
+    trained = cli("train", "--agent", "my_module:Learning", "--out", "run", "--episodes=8")
+    assert trained["gain"] == cli("evaluate", "--agent", "my_module:Fixed", "--beam=7", "--episodes=8")["gain"]
+    rows = cli("leaderboard", "--episodes=8", "--only", "--agent", "my_module:Fixed", "--runs", "run")["rows"]
+    assert {row["agent"] for row in rows} == {"oracle", "my_module:Fixed", "my_module:Learning"}
+
+
+def test_two_seeds_share_no_episode(cli):
+    gains = [cli("evaluate", "--agent", "random", "--episodes=50", "--seed", seed, "--out", seed) for seed in (0, 1)]
+    stored = [np.load(f"{seed}/result.npz")["gain"] for seed in (0, 1)]
+    assert len(np.unique(np.concatenate(stored), axis=0)) == 100
+    assert gains[0]["gain"] != gains[1]["gain"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("", "COMMAND"),
+        ("evaluate", "needs --agent"),
+        ("evaluate --agent power_ratio", "did you mean power-ratio"),
+        ("evaluate --agent nowhere:Agent", "cannot import"),
+        ("evaluate --agent my_module:np", "not an agent"),
+        ("evaluate --agent my_module:Cheat", "nothing else, not tx_power_dbm"),
+        ("evaluate --agent my_module:Fixed --beam=64", "beam to serve"),
+        ("evaluate --agent random --episodes 0", "above 0"),
+        ("evaluate --agent random --episodes ten", "invalid int"),
+        ("evaluate --agent random --episodes 1000000000000", "past the limit"),
+        ("evaluate --agent random --seed -1", "seed must be"),
+        ("evaluate --agent random --env.speed=3", "speed_mps"),
+        ("evaluate --agent random --env.env_id=3", "unknown setting"),
+        ("evaluate --agent random --tx_power_dbm=3", "--env.tx_power_dbm"),
+        ("evaluate --agent random --env.traces=nothing.csv", "no file or folder"),
+        ("evaluate --agent random --env_id=BeamAlign-v1", "BeamAlign-v0"),
+        ("evaluate --agent random --lr=3", "does not apply"),
+        ("evaluate --agent exhaustive --budget 7 --episodes 2", "64 probes in a slot, where the budget allows 7"),
+        ("evaluate --agent ca-lstm --checkpoint nothing", "no checkpoint"),
+        ("evaluate --agent ca-lstm --env_id=BeamAccess-v0", "does not play"),
+        ("train --agent random", "cannot be trained"),
+        ("train --agent cnn --steps=0", "steps must be"),
+        ("train --agent cnn --env.split=test", "split does not apply"),
+        ("train --agent cnn --device=abacus", "abacus"),
+        ("train --agent cnn --out my_module.py", "is a file"),
+        ("train --agent site-tracker", "measured beam powers"),
+        ("leaderboard --export board.pdf", ".html"),
+        ("leaderboard --env.rounds=2", "each agent chooses"),
+        ("leaderboard --runs nothing", "no finished result"),
+        ("bench --env.slots=3", "does not apply"),
+    ],
+)
+def test_a_mistake_gets_one_line(refused, words, cause):
+    assert cause in refused(*words.split())
+
+
+def test_flags_as_wandb_writes_them():
+    env, options = read_flags(["--lr=1e-05", "--env.speed_mps=20", "--norm=False", "--hidden=[64, 64]", "--env.traces=2024", "--x=None"])
+    assert env == {"speed_mps": 20, "traces": "2024"}
+    assert options == {"lr": 1e-5, "norm": False, "hidden": [64, 64], "x": None}
+
+
+def test_help_lists_an_agents_options_and_the_settings(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--agent", "ppo", "--help"])
+    assert {"--gamma=0.6", "--env.tx_power_dbm=15.0"} < set(capsys.readouterr().out.split())
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, beam_align.experiments.run; assert not {'torch', 'numba', 'wandb', 'scipy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_bench_counts_real_steps(cli):
+    from beam_align.experiments.bench import batched, stable_baselines
+
+    assert batched(3)() == stable_baselines(3)() == 30
+    assert [row["case"] for row in cli("bench", "--seconds=0.01")["rows"]] == ["CartPole-v1", "single", "batch of 1,024"]
