@@ -18,7 +18,7 @@ from beam_env.observation import align_action, highest, read_align
 from beam_env.vector import LinkVectorEnv, make_batch
 
 DISCOUNT = 0.6
-POLICY_WEIGHT = 2.0
+POLICY_WEIGHT = 0.8
 LABEL_SHARPNESS = 2.0
 # Without a budget, each training episode draws its typical number of probes from these.
 WIDE_COUNTS = (3, 4, 5, 6, 6, 8, 11, 17, 17)
