@@ -29,10 +29,11 @@ def try_or_settle(seen: Tried, wanted: np.ndarray, settle: np.ndarray | bool = F
 class SearchOptions(Checked):
     """How a try is judged. The reference is the power of the beams settled on lately."""
 
-    accept_db: float = option(1.0, "settle at once on a beam that is at most this far below the reference", -100, 200)
-    widen_db: float = option(7.0, "for each such step further below, try one more neighbour on either side", 0.001, 200)
+    accept_db: float = option(0.0, "settle at once on a beam that is at most this far below the reference", -100, 200)
+    second_db: float = option(0.0, "what a second try adds to that margin", 0, 200)
+    widen_db: float = option(5.0, "for each such step further below, try one more neighbour on either side", 0.001, 200)
     lost_db: float = option(20.0, "further below than this, try every beam", 0, 200)
-    fading_db: float = option(0.7, "how fast the reference falls in each slot", 0, 200)
+    fading_db: float = option(1.0, "how fast the reference falls in each slot", 0, 200)
 
 
 class GuessAndSearch(BuiltIn):
@@ -61,7 +62,8 @@ class GuessAndSearch(BuiltIn):
         if self.settings.source == "indices":  # a try hears the right beam or nothing
             below = np.where(seen.power_db.max(-1) > -100, -np.inf, np.inf)
         scanning = (below > o.lost_db) | ((seen.slot < self.scan_slots) & np.isfinite(below))
-        radius = np.where(scanning, beams, np.ceil((below - o.accept_db - 1e-3) / o.widen_db))
+        good = below <= o.accept_db + o.second_db * (seen.tries > 1) + 1e-3
+        radius = np.where(scanning, beams, np.where(good, 0, np.ceil((below - o.accept_db) / o.widen_db)))
         from_best, from_guess = np.abs(around(seen.power_db.argmax(-1), beams)), np.abs(around(state["guess"], beams))
         wanted = -np.where(scanning[:, None], from_guess, from_best + from_guess / beams)
         return try_or_settle(seen, np.where(from_best <= radius[:, None], wanted, -np.inf))

@@ -13,13 +13,13 @@ from beam_env.observation import Heard, align_action, read_align
 
 CELLS_A_BEAM = 4
 RATES = 33
-RATE_DRIFT = 0.15  # chance of moving on to each neighbouring rate in a slot
-JUMP = 1e-3  # chance that the user is anywhere else in the next slot; it lets the filter find a lost user again
+RATE_DRIFT = 0.2  # chance of moving on to each neighbouring rate in a slot
+JUMP = 1e-2  # chance that the user is anywhere else in the next slot; it lets the filter find a lost user again
 # Hypotheses on a slot: prior weight, clutter power over that of the path, and the relative spread of its amplitude.
-HYPOTHESES = ((0.5, 0.03, 0.3), (0.35, 0.25, 0.3), (0.15, 0.25, 1.5), (0.05, 1.2, 0.5))
+HYPOTHESES = ((0.5, 0.05, 0.3), (0.35, 0.4, 0.3), (0.15, 0.4, 1.5), (0.05, 2.0, 0.5))
 AMPLITUDE_MEMORY = 0.35
-DETECTION = 0.7  # the most that one probe tells about a direction
-HALF_DETECTION = 0.25  # the share of the array's full gain at which it tells half of that
+DETECTION = 0.9  # the most that one probe tells about a direction
+HALF_DETECTION = 0.08  # the share of the array's full gain at which it tells half of that
 UNKNOWN_LEVEL_DB = 18.0  # assumed for recorded sweeps, which have no level
 MOST_PROBES = 16
 
@@ -30,7 +30,7 @@ class BayesTracker(BuiltIn):
     @dataclass(frozen=True)
     class Options(Checked):
         budget: int | None = budget_option(None)
-        eagerness: float = option(0.2, "without a budget: the G_N that covering the whole belief is worth", 0, 1_000)
+        eagerness: float = option(1.1, "without a budget: the G_N that covering the whole belief is worth", 0, 1_000)
 
     def __init__(self, settings: Settings, options: Any, probe_codebook: str) -> None:
         self.probe_codebook = probe_codebook
@@ -66,7 +66,9 @@ class BayesTracker(BuiltIn):
         angle /= total
         estimate = np.exp((angle * np.log(amplitude)).sum(-1))
         known = state["amplitude"] > 0
-        state["amplitude"] = np.where(known, state["amplitude"] ** AMPLITUDE_MEMORY * estimate ** (1 - AMPLITUDE_MEMORY), estimate)
+        state["amplitude"] = np.where(
+            known, state["amplitude"] ** AMPLITUDE_MEMORY * estimate ** (1 - AMPLITUDE_MEMORY), estimate
+        )
         self._predict(belief)
         return align_action(self._probes(belief.sum(1)), (angle @ self.gains).argmax(-1))
 
@@ -104,7 +106,9 @@ class BayesTracker(BuiltIn):
             pad, mirrored = abs(whole) + 1, drifted[:, RATES - 1 - index, ::-1]
             line = np.concatenate([mirrored[:, cells - pad :], drifted[:, index], mirrored[:, :pad]], -1)
             start = pad - whole
-            belief[:, index] = (1 - part) * line[:, start : start + cells] + part * line[:, start - 1 : start + cells - 1]
+            belief[:, index] = (1 - part) * line[:, start : start + cells] + part * line[
+                :, start - 1 : start + cells - 1
+            ]
 
     def _probes(self, uncovered: np.ndarray) -> np.ndarray:
         """Flags of the beams that, one after the other, cover most of the predicted mass that is still uncovered."""

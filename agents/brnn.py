@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from beam_align.agents.learner import Training
 from beam_align.agents.local_probing import ProbeAround
 from beam_align.agents.play import play
 from beam_env import InputError, Settings
-from beam_env.fields import Checked, option
+from beam_env.fields import Checked, option, with_default
 from beam_env.observation import Heard, Tried
 from beam_env.vector import make_batch
 
@@ -101,12 +101,17 @@ class Brnn(NetworkLearner):
                 guess[needed] = self.network.predict(self.tensor(window[needed])).cpu().numpy()
         return guess
 
+    def searcher(self) -> Any:
+        """The agent without its network: it starts each search from the last beam."""
+        searcher = copy(self)
+        searcher.predicts = False
+        return searcher
+
     def train(self, run: Training) -> None:
-        """Learn from the histories that its own search finds when it starts from the last beam."""
+        """Learn from the histories that its own search finds."""
         recipe = run.recipe
         envs = make_batch(self.settings.replace(split="train"), max(SLOTS_A_COLLECTION // self.settings.slots, 1))
-        searcher: Any = copy(self)
-        searcher.predicts, searcher.scan_slots = False, 1
+        searcher = self.searcher()
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             windows, beams, before = [], [], self.initial_state(envs.num_envs)
@@ -133,13 +138,22 @@ class BrnnAccess(Brnn, GuessAndSearch):
 
     @dataclass(frozen=True)
     class Options(BrnnOptions, SearchOptions):
-        pass
+        # A good prediction lets it judge more leniently than `hold`, for the same loss.
+        accept_db: float = with_default(SearchOptions, "accept_db", 2.0)
+        second_db: float = with_default(SearchOptions, "second_db", 3.0)
+        widen_db: float = with_default(SearchOptions, "widen_db", 6.0)
+        fading_db: float = with_default(SearchOptions, "fading_db", 0.8)
 
     variant = "-access"
 
     def __init__(self, settings: Settings, options: Any) -> None:
         super().__init__(settings, options)
         self.scan_slots = max(settings.warmup_slots, 1)
+
+    def searcher(self) -> Any:
+        searcher = super().searcher()
+        searcher.options, searcher.scan_slots = replace(self.options, **asdict(SearchOptions())), 1
+        return searcher
 
     def guess(self, seen: Tried, state: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self.remember_and_predict(state, rows, seen.last_beam[rows], seen.slot[rows] >= self.scan_slots)
@@ -150,7 +164,7 @@ class BrnnAlign(Brnn, ProbeAround):
 
     @dataclass(frozen=True)
     class Options(BrnnOptions, ProbeAround.Options):
-        window: int = option(8, "past slots that the network sees", 1, 1_000)
+        window: int = with_default(BrnnOptions, "window", 8)
 
     def guess(self, heard: Heard, state: np.ndarray) -> np.ndarray:
         return self.remember_and_predict(state, np.arange(len(state)), state["beam"], np.ones(len(state), bool))

@@ -41,7 +41,9 @@ def optimal_neighbours(serve: np.ndarray, wide_logits: np.ndarray | None, settin
     return nearest(position, settings.wide_beams, count)
 
 
-def maximum_probability(logits: np.ndarray, wide_logits: np.ndarray | None, settings: Settings, count: int) -> np.ndarray:
+def maximum_probability(
+    logits: np.ndarray, wide_logits: np.ndarray | None, settings: Settings, count: int
+) -> np.ndarray:
     """MPC: flags of the likeliest wide beams, by the sum over their narrow beams or by the auxiliary LSTM."""
     if wide_logits is None:
         weights = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
@@ -74,7 +76,12 @@ class CbtAgent(NetworkLearner):
     inputs: ClassVar[str] = "wide"  # the codebook whose beams the network reads
 
     def __init__(
-        self, settings: Settings, options: Any, attention: bool = False, recurrent: bool = False, auxiliary: bool = False
+        self,
+        settings: Settings,
+        options: Any,
+        attention: bool = False,
+        recurrent: bool = False,
+        auxiliary: bool = False,
     ) -> None:
         super().__init__(settings, options)
         self.plain = self.settings.replace(probe_codebook=self.inputs, rounds=None, first_probes=None)
@@ -141,12 +148,20 @@ class CbtAgent(NetworkLearner):
                 inputs, labels = (signal, gains) if paper else self._augmented(signal, gains, rng)
                 for rows in rng.permutation(envs.num_envs).reshape(-1, batch):
                     with low_precision(run.device):
-                        narrow, wide, _ = self.network(torch.view_as_real(torch.from_numpy(inputs[rows])).to(run.device))
+                        narrow, wide, _ = self.network(
+                            torch.view_as_real(torch.from_numpy(inputs[rows])).to(run.device)
+                        )
                     yield self._loss(narrow, wide, self.tensor(labels[rows]), paper)
 
         if paper:
             adam = partial(torch.optim.Adam, lr=lr, fused=True)
-            self.fit(run, lambda: [adam(self.network.parameters())], losses, steps, lambda done: PAPER_DECAY ** (PAPER_EPOCHS * done))
+            self.fit(
+                run,
+                lambda: [adam(self.network.parameters())],
+                losses,
+                steps,
+                lambda done: PAPER_DECAY ** (PAPER_EPOCHS * done),
+            )
         else:
             self.fit(run, lambda: muon_and_adam(self.network, lr), losses, steps)
 
@@ -154,7 +169,9 @@ class CbtAgent(NetworkLearner):
         """Whoever chooses the beams of the training episodes."""
         return _Sweep(codebook.first_probes(self.plain))
 
-    def _augmented(self, signal: np.ndarray, gains: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def _augmented(
+        self, signal: np.ndarray, gains: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Equally likely episodes: mirrored about broadside, and in a new phase."""
         if self.inputs == "wide" and self.settings.source == "simulator":
             mirror = rng.random((len(signal), 1, 1)) < 0.5
@@ -169,7 +186,10 @@ class CbtAgent(NetworkLearner):
         labels = functional.one_hot(gains.argmax(-1), gains.shape[-1]).float() if hard else gains**2
         loss = soft_cross_entropy(narrow, labels).mean()
         if wide is not None and gains.shape[1] > 1:
-            loss = loss + soft_cross_entropy(wide[:, :-1], labels[:, 1:].unflatten(-1, (wide.shape[-1], -1)).sum(-1)).mean()
+            loss = (
+                loss
+                + soft_cross_entropy(wide[:, :-1], labels[:, 1:].unflatten(-1, (wide.shape[-1], -1)).sum(-1)).mean()
+            )
         return loss
 
 

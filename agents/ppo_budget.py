@@ -11,10 +11,10 @@ from beam_align.agents.base import budget_option
 from beam_align.agents.checkpoint import SHIPPED, load_checkpoint, prefixed, under
 from beam_align.agents.learner import Training
 from beam_align.agents.neural_tracker import NeuralTracker
-from beam_align.agents.rl import Ppo, RlRecipe
+from beam_align.agents.rl import Ppo, RlOptions, RlRecipe
 from beam_align.agents.tracker_network import LEVELS, Outlook
 from beam_env import InputError, Settings
-from beam_env.fields import Checked, option
+from beam_env.fields import Checked, option, with_default
 from beam_env.observation import read_align
 
 COUNTS = (2, 3, 4, 5, 6, 8, 11, 16)
@@ -54,7 +54,9 @@ class BudgetEncoding:
 
     def command(self, action: np.ndarray, state: np.ndarray) -> np.ndarray:
         kept = self.tracker.tensor(state["outlook"])
-        return self.tracker.command(Outlook(kept[..., 0], kept[..., 1], kept[..., 2:], kept[:, 0, :0]), self.counts[action])
+        return self.tracker.command(
+            Outlook(kept[..., 0], kept[..., 1], kept[..., 2:], kept[:, 0, :0]), self.counts[action]
+        )
 
 
 class PpoBudget(Ppo):
@@ -63,13 +65,13 @@ class PpoBudget(Ppo):
     @dataclass(frozen=True)
     class Options(Checked):
         budget: int | None = budget_option(None)
-        hidden: tuple[int, ...] = option((64, 64), "sizes of the policy's layers", 1, 4_096)
+        hidden: tuple[int, ...] = with_default(RlOptions, "hidden", (64, 64))
 
     @dataclass(frozen=True)
     class Recipe(RlRecipe):
-        steps: int = option(1_500_000, "steps of the environment", 1, 10**12)
-        gamma: float = option(0.8, "discount", 0, 1)
-        entropy: float = option(0.002, "weight of the entropy bonus", 0, 1)
+        steps: int = with_default(RlRecipe, "steps", 1_500_000)
+        gamma: float = with_default(RlRecipe, "gamma", 0.8)
+        entropy: float = with_default(RlRecipe, "entropy", 0.002)
         tracker: str | None = option(None, "a checkpoint of neural-tracker on the wide track; the shipped one if unset")
 
     def __init__(self, settings: Settings, options: Any) -> None:

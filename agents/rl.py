@@ -16,7 +16,7 @@ from beam_align.agents.learner import Learner, Training
 from beam_align.agents.vec_env import BeamVecEnv
 from beam_env import Settings
 from beam_env.encoding import BeamEncoding, Encoding
-from beam_env.fields import Checked, option
+from beam_env.fields import Checked, option, with_default
 from beam_env.kernels.link import CHARGED, GAIN, REWARD, SCORED
 
 ROLLOUT_STEPS = 20
@@ -155,13 +155,13 @@ class RecurrentPpo(RlAgent):
 
     @dataclass(frozen=True)
     class Options(RlOptions):
-        history: int = option(2, "slots that the policy sees", 1, 100)
+        history: int = with_default(RlOptions, "history", 2)
         hidden: tuple[int, ...] = option((64,), "sizes of the layers after the LSTM; the LSTM has the first", 1, 4_096)
 
     @dataclass(frozen=True)
     class Recipe(RlRecipe):
-        steps: int = option(1_500_000, "steps of the environment", 1, 10**12)
-        envs: int = option(256, "environments in the batch", 1, 65_536)
+        steps: int = with_default(RlRecipe, "steps", 1_500_000)
+        envs: int = with_default(RlRecipe, "envs", 256)
 
     algorithm = RecurrentPPO
     policy_name = "MlpLstmPolicy"
@@ -184,9 +184,9 @@ class Dqn(RlAgent):
 
     @dataclass(frozen=True)
     class Recipe(RlRecipe):
-        steps: int = option(2_000_000, "steps of the environment", 1, 10**12)
-        envs: int = option(128, "environments in the batch", 1, 65_536)
-        batch_size: int = option(512, "steps in an update", 2, 1_000_000)
+        steps: int = with_default(RlRecipe, "steps", 2_000_000)
+        envs: int = with_default(RlRecipe, "envs", 128)
+        batch_size: int = with_default(RlRecipe, "batch_size", 512)
 
     algorithm = DQN
 

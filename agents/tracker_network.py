@@ -68,7 +68,9 @@ class AngleConvolution(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         weight = self.weight.view(self.out_features, 1, self.taps, -1).permute(0, 3, 1, 2)
         image, padding = input[:, None].permute(0, 3, 1, 2), (0, self.dilation * (self.taps // 2))
-        return functional.conv2d(image, weight, self.bias, 1, padding, (1, self.dilation)).permute(0, 2, 3, 1).squeeze(1)
+        return (
+            functional.conv2d(image, weight, self.bias, 1, padding, (1, self.dilation)).permute(0, 2, 3, 1).squeeze(1)
+        )
 
 
 class TrackerNetwork(nn.Module):
@@ -104,7 +106,9 @@ class TrackerNetwork(nn.Module):
         forecast = ahead[..., 0]
         belief = forecast.detach().softmax(-1)
         spread = torch.stack([belief.amax(-1), torch.special.entr(belief).sum(-1)], -1)
-        worth = self.worth(torch.cat([torch.bmm(belief[:, None], updated.detach().float())[:, 0].float(), spread], -1)).float()
+        worth = self.worth(
+            torch.cat([torch.bmm(belief[:, None], updated.detach().float())[:, 0].float(), spread], -1)
+        ).float()
         return Outlook(self.now(mixed)[..., 0].float(), forecast, ahead[..., 1:], worth), memory
 
 

@@ -22,7 +22,11 @@ class BeamVecEnv(VecEnv):
     render_mode = None
 
     def __init__(
-        self, num_envs: int, env_id: str = ALIGN, encoding: Callable[[Settings], Encoding] | None = None, **settings: Any
+        self,
+        num_envs: int,
+        env_id: str = ALIGN,
+        encoding: Callable[[Settings], Encoding] | None = None,
+        **settings: Any,
     ) -> None:
         self.settings = make_settings(env_id, **settings)
         self.link = Link(self.settings, num_envs)
@@ -54,7 +58,9 @@ class BeamVecEnv(VecEnv):
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         started = time.perf_counter()
-        obs, outcome = self.link.step(self.encoding.command(self._actions, self._state) if self.encoding else self._actions)
+        obs, outcome = self.link.step(
+            self.encoding.command(self._actions, self._state) if self.encoding else self._actions
+        )
         seen, over = self._observe(obs, self._state), self.link.over()
         self.totals += outcome.sum(1)
         self._returns[:, 0] += outcome[REWARD]

@@ -36,7 +36,12 @@ class PosteriorMatching(BuiltIn):
 
     def state_fields(self) -> list[tuple[Any, ...]]:
         cells = (len(self.sectors),)
-        return [("beam", np.int64), ("match", np.complex64, cells), ("reach", np.float32, cells), ("energy", np.float32)]
+        return [
+            ("beam", np.int64),
+            ("match", np.complex64, cells),
+            ("reach", np.float32, cells),
+            ("energy", np.float32),
+        ]
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         heard, beam = read_align(obs, self.settings), state["beam"]

@@ -50,7 +50,9 @@ class Hold(ProbeAround):
     @dataclass(frozen=True)
     class Options(Checked):
         budget: int = budget_option(8)
-        accept_db: float = option(0.0, "keep a beam that has lost at most this much since it was found", -100, 200)
+        accept_db: float = option(
+            -3.0, "most power that a beam may lose and be kept unchecked; below 0, it must gain", -100, 200
+        )
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
         return super().choose_probing(settings) | {"rounds": 2}

@@ -17,6 +17,11 @@ def option(default: Any, text: str, low: float = -np.inf, high: float = np.inf) 
     return field(default=default, metadata={"help": text, "low": low, "high": high})
 
 
+def with_default(cls: Any, name: str, default: Any) -> Any:
+    """An option of another class, with another default."""
+    return field(default=default, metadata=options_of(cls)[name].metadata)
+
+
 def options_of(cls: Any) -> dict[str, Field[Any]]:
     """The fields of a dataclass that were declared with `option`."""
     return {spec.name: spec for spec in fields(cls) if "help" in spec.metadata}

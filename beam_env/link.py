@@ -96,7 +96,9 @@ class Link:
             if seed is not None and not (isinstance(seed, Integral) and 0 <= seed < 2**64):
                 raise InputError(f"a seed must be a whole number from 0 to 2**64 - 1, not {seed!r}")
         given = np.array([seed is not None for seed in seeds], bool)
-        self.episodes.seed[rows[given]] = np.array([seed for seed in seeds if seed is not None], np.uint64).view(np.int64)
+        self.episodes.seed[rows[given]] = np.array([seed for seed in seeds if seed is not None], np.uint64).view(
+            np.int64
+        )
         self.episodes.number[rows[given]] = np.broadcast_to(numbers, given.shape)[given] - 1
 
     def new_obs(self) -> np.ndarray:

@@ -54,7 +54,9 @@ class Viewer:
         self._draw_gains(canvas, row, slot, served, probed, MAP + 20 if isinstance(link.source, Simulator) else 20)
         return np.array(canvas.image.reduce(SMOOTHING))
 
-    def _draw_site(self, canvas: "_Canvas", source: Simulator, row: int, slot: int, served: int, probed: np.ndarray) -> None:
+    def _draw_site(
+        self, canvas: "_Canvas", source: Simulator, row: int, slot: int, served: int, probed: np.ndarray
+    ) -> None:
         s, scene = source.settings, source.scene(self.link.episodes.key[row])
         extent = 1.06 * max(s.radius_m, np.abs(scene.track[:, :2]).max(), 1)
         user = scene.track[slot, :2]

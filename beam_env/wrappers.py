@@ -32,7 +32,11 @@ class Encoded(gymnasium.Wrapper[np.ndarray, Any, np.ndarray, np.ndarray], Record
     def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
         if self.encoding.action != "raw":
             given = np.asarray(action)
-            if given.dtype.kind not in "iuf" or np.any(given % 1) or given.astype(np.int64)[()] not in self.action_space:
+            if (
+                given.dtype.kind not in "iuf"
+                or np.any(given % 1)
+                or given.astype(np.int64)[()] not in self.action_space
+            ):
                 raise InputError(f"the action must be in {self.action_space}, not {action!r}")
             action = self.encoding.command(given.astype(np.int64)[None], self._state)[0]
         obs, reward, terminated, truncated, info = self.env.step(action)

@@ -49,7 +49,9 @@ def _parser() -> _Parser:
     agents = f"{', '.join(agent_names())}, or your own class as my_module:MyAgent"
     for sub in (train, evaluate):
         sub.add_argument("--agent", metavar="NAME", help=agents)
-        sub.add_argument("--episodes", type=int, metavar="N", help=f"episodes to score (4,096; 512 in {ACCESS}; all held-out traces)")
+        sub.add_argument(
+            "--episodes", type=int, metavar="N", help=f"episodes to score (4,096; 512 in {ACCESS}; all held-out traces)"
+        )
         sub.add_argument("--overwrite", action="store_true", help="replace the run that --out holds")
     for sub in (leaderboard, train, evaluate):
         sub.add_argument("--env_id", "--env-id", metavar="ID", help=f"{ALIGN} (default) or {ACCESS}")
@@ -61,7 +63,9 @@ def _parser() -> _Parser:
         sub.add_argument("--seed", type=int, default=0, metavar="S", help="chooses the episodes (0)")
 
     leaderboard.add_argument("--episodes", type=int, metavar="N", help="512 by default; published tables use 4,096")
-    leaderboard.add_argument("--agent", action="append", default=[], metavar="NAME", help="add a row, as my_module:MyAgent")
+    leaderboard.add_argument(
+        "--agent", action="append", default=[], metavar="NAME", help="add a row, as my_module:MyAgent"
+    )
     leaderboard.add_argument("--runs", nargs="+", action="extend", default=[], metavar="DIR", help="add run folders")
     leaderboard.add_argument("--only", nargs="*", metavar="NAME", help="of the built-in agents, show only these")
     leaderboard.add_argument("--export", nargs="+", action="extend", default=[], metavar="FILE",
@@ -124,5 +128,7 @@ def _help_on_flags(args: argparse.Namespace) -> str:
     if sections and args.agent:
         cls = agent_class(args.agent, args.env_id or ALIGN)
         parts = ("Options", "Recipe") if args.command == "train" else ("Options",)
-        sections = [describe(f"{part.lower()} of {args.agent}", getattr(cls, part)) for part in parts if hasattr(cls, part)]
+        sections = [
+            describe(f"{part.lower()} of {args.agent}", getattr(cls, part)) for part in parts if hasattr(cls, part)
+        ]
     return "\n".join([*filter(None, sections), describe("settings of the environment", Settings, "env.")])

@@ -36,7 +36,9 @@ def _actions(env: Any, rows: int) -> Iterator[np.ndarray]:
     if s.env_id == ACCESS:
         settle = np.broadcast_to(np.arange(16)[:, None, None] % 4 == 3, beams.shape)
         return itertools.cycle(np.concatenate([np.where(settle, np.roll(beams, 1, 0), beams), settle], -1))
-    return itertools.cycle(np.concatenate([np.broadcast_to(codebook.first_probes(s), (16, rows, s.probe_beams)), beams], -1))
+    return itertools.cycle(
+        np.concatenate([np.broadcast_to(codebook.first_probes(s), (16, rows, s.probe_beams)), beams], -1)
+    )
 
 
 def single(env_id: str = ALIGN, **settings: Any) -> Stepper:
@@ -91,7 +93,11 @@ def acting(agent: str, rows: int, env_id: str = ALIGN) -> Stepper:
     from beam_env.vector import make_batch
 
     settings = settings_for(env_id, {"slots": 12, "warmup_slots": 2} if env_id == ACCESS else {})
-    entrant = enter(agent, None, env_id, settings.keywords(), {}) if has_shipped_weights(agent) else new_entrant(agent, settings, {})
+    entrant = (
+        enter(agent, None, env_id, settings.keywords(), {})
+        if has_shipped_weights(agent)
+        else new_entrant(agent, settings, {})
+    )
     seen = [step.obs for step in play(make_batch(entrant.settings, rows), entrant.agent, 0, np.arange(rows))]
 
     def run() -> int:
@@ -113,7 +119,9 @@ def training(agent: str, folder: Path, env_id: str = ALIGN) -> Stepper:
 
     reinforced = issubclass(agent_class(agent, env_id), RlAgent)
     entrant, recipe = prepare(Plan(agent, env_id, options={"steps": 20_480 if reinforced else 16}))
-    each = 1 if reinforced else (recipe.batch_size or FAST_BATCH) * (1 if agent == "brnn-lstm" else entrant.settings.slots)
+    each = (
+        1 if reinforced else (recipe.batch_size or FAST_BATCH) * (1 if agent == "brnn-lstm" else entrant.settings.slots)
+    )
 
     def run() -> int:
         entrant.agent.train(Training(Path(tempfile.mkdtemp(dir=folder)), recipe=recipe))
@@ -145,7 +153,11 @@ def _write_traces(folder: Path) -> dict[str, dict[str, Any]]:
     rng = np.random.default_rng(0)
     powers, parts = rng.random((2_000, 10, 64)), rng.normal(size=(2, 2_000, 10, 64))
     np.savez(folder / "rays.npz", channels=1e-5 * (parts[0] + 1j * parts[1]))
-    variables = {"channel": parts[..., :16], "rsrp_sery_no_noise_m": powers, "max_id_sery_no_noise_m": powers.argmax(-1) + 1}
+    variables = {
+        "channel": parts[..., :16],
+        "rsrp_sery_no_noise_m": powers,
+        "max_id_sery_no_noise_m": powers.argmax(-1) + 1,
+    }
     savemat(folder / "sweeps.mat", variables)
     np.save(folder / "powers.npy", powers.reshape(-1, 64))
     np.savetxt(folder / "indices.csv", powers.argmax(-1).ravel(), "%d")
@@ -205,6 +217,13 @@ def bench(seconds: float = 1.0, full: bool = False) -> tuple[dict[str, Any], str
         rates = {case.name: _rate(case.make(**case.keywords), seconds) for case in cases}
     rows = [{"case": name, "steps_per_s": rate, "ratio": rate / rates["CartPole-v1"]} for name, rate in rates.items()]
     threads = numba.config.NUMBA_NUM_THREADS
-    lines = [[name, f"{rate:,.0f}", f"{1e6 / rate:,.2f}", f"{rate / rates['CartPole-v1']:.3g}"] for name, rate in rates.items()]
+    lines = [
+        [name, f"{rate:,.0f}", f"{1e6 / rate:,.2f}", f"{rate / rates['CartPole-v1']:.3g}"]
+        for name, rate in rates.items()
+    ]
     text = text_table([["case", "steps a second", "us a step", "ratio to CartPole"], *lines])
-    return {"threads": threads, "machine": platform.machine(), "rows": rows}, f"{text}\n\n{threads} threads; resets included"
+    return {
+        "threads": threads,
+        "machine": platform.machine(),
+        "rows": rows,
+    }, f"{text}\n\n{threads} threads; resets included"

@@ -22,7 +22,11 @@ BATCH_BYTES = 128 * 2**20
 
 
 def evaluate(
-    entrant: Entrant, episodes: int | None = None, seed: int = 0, split: str | None = None, batch_size: int | None = None
+    entrant: Entrant,
+    episodes: int | None = None,
+    seed: int = 0,
+    split: str | None = None,
+    batch_size: int | None = None,
 ) -> Result:
     """Score an agent on the test split, or on the one that `split` or its settings name.
 
@@ -74,12 +78,16 @@ def choose_episodes(
     if not settings.traces:
         episodes = episodes or DEFAULT_EPISODES[settings.env_id]
         if episodes * settings.slots > MOST_SLOTS:
-            raise InputError(f"{episodes:,} episodes of {settings.slots:,} slots are past the limit of {MOST_SLOTS:,} slots")
+            raise InputError(
+                f"{episodes:,} episodes of {settings.slots:,} slots are past the limit of {MOST_SLOTS:,} slots"
+            )
         return np.arange(episodes), None
     prints = RecordedSource(settings).fingerprints(seed)
     numbers = np.flatnonzero(~np.isin(prints, entrant.seen))[:episodes]
     if not len(numbers):
-        raise InputError(f"{entrant.name} was trained on every trajectory in the {settings.split} split of {settings.traces}")
+        raise InputError(
+            f"{entrant.name} was trained on every trajectory in the {settings.split} split of {settings.traces}"
+        )
     return numbers, f"{zlib.crc32(prints[numbers].tobytes()):08x}"
 
 

@@ -111,7 +111,10 @@ def _latex(board: Board) -> str:
     lines, width = [], 1
     for title, (header, *body) in _tables(board).items():
         width = len(header)
-        cells = [" & ".join(map(text, line)).replace(r"G\_N", r"$G_\mathrm{N}$", 2 * (line is header)) for line in (header, *body)]
+        cells = [
+            " & ".join(map(text, line)).replace(r"G\_N", r"$G_\mathrm{N}$", 2 * (line is header))
+            for line in (header, *body)
+        ]
         lines += [r"\midrule" if lines else r"\toprule", rf"\multicolumn{{{width}}}{{l}}{{\emph{{{title}}}}} \\"]
         lines += [rf"{cells[0]} \\", r"\midrule", *(rf"{line} \\" for line in cells[1:])]
     return "\n".join([
@@ -135,10 +138,17 @@ def _html(board: Board) -> str:
     if board.records()[0]["gain"] is not None:
         parts.append(svg(gain_against_probes(board.records())))
     for title, (header, *body) in _tables(board).items():
-        parts += [f"<h2>{title}</h2><div><table>", line(header, "th"), *(line(cells, "td") for cells in body), "</table></div>"]
+        parts += [
+            f"<h2>{title}</h2><div><table>",
+            line(header, "th"),
+            *(line(cells, "td") for cells in body),
+            "</table></div>",
+        ]
     parts.append(f"<p>{html.escape(_LEGEND)}</p>")
     if commands := _retraining(board):
-        parts.append(f"<p>These retrain the recorded rows:</p><div><pre>{html.escape(chr(10).join(commands))}</pre></div>")
+        parts.append(
+            f"<p>These retrain the recorded rows:</p><div><pre>{html.escape(chr(10).join(commands))}</pre></div>"
+        )
     return "\n".join([*parts, "</html>\n"])
 
 

@@ -57,7 +57,9 @@ def _distribution(findings: Findings) -> Figure:
 
 
 def _by_power(findings: Findings) -> Figure:
-    figure, axes = new_plot("transmit power in dBm", CONVERGED_GAIN, "Gain against power (ca-lstm is fine-tuned from 15 dBm)", WIDE)
+    figure, axes = new_plot(
+        "transmit power in dBm", CONVERGED_GAIN, "Gain against power (ca-lstm is fine-tuned from 15 dBm)", WIDE
+    )
     published, curves = MA_ET_AL["by_tx_power"], {}
     for name in FULL_SWEEP:
         keys = [findings.at_power(name, dbm) for dbm in published["dbm"]]
@@ -67,7 +69,9 @@ def _by_power(findings: Findings) -> Figure:
 
 
 def _by_budget(findings: Findings) -> Figure:
-    figure, axes = new_plot("wide beams a slot, K", CONVERGED_GAIN, "Gain against K (ours is fine-tuned from K = 7)", WIDE)
+    figure, axes = new_plot(
+        "wide beams a slot, K", CONVERGED_GAIN, "Gain against K (ours is fine-tuned from K = 7)", WIDE
+    )
     published, curves = MA_ET_AL["by_probes_per_slot"], {}
     for name in ("ca-lstm-enhanced-onc", *studies.ADAPTIVE[::2]):
         keys = [name if budget == 7 else f"{name}.K{budget}" for budget in published["K"]]
@@ -78,7 +82,9 @@ def _by_budget(findings: Findings) -> Figure:
 
 def _prediction(checkpoint: Path | None) -> Figure:
     entrant = enter("brnn-lstm", checkpoint, ACCESS, {"split": "test"}, {})
-    steps = [step for step in play(make_batch(entrant.settings, 1), entrant.agent, 0, np.arange(1), True) if step.scored[0]]
+    steps = [
+        step for step in play(make_batch(entrant.settings, 1), entrant.agent, 0, np.arange(1), True) if step.scored[0]
+    ]
     first = entrant.settings.warmup_slots
     slots, steps = np.arange(first, len(steps)) + 1, steps[first:]
     figure, axes = new_plot("slot", "beam", "Figure 4: brnn-lstm in Mode II, on the first test episode", WIDE)
@@ -98,7 +104,9 @@ def _loss(findings: Findings) -> Figure:
 
 def _access_bars(findings: Findings, title: str, label: str, key: str, column: int) -> Figure:
     figure, axes = new_plot(label, "", title, WIDE)
-    ours = {name: findings.results[f"{name}-access"].summary() for name in ("brnn-lstm", *studies.ACCESS_SEARCHES[::-1])}
+    ours = {
+        name: findings.results[f"{name}-access"].summary() for name in ("brnn-lstm", *studies.ACCESS_SEARCHES[::-1])
+    }
     for names, values, colour, legend in (
         ([f"{name} (loss {figures['loss_db']:.2f} dB)" for name, figures in ours.items()],
          [figures[key] for figures in ours.values()], COLOURS[1], "measured here"),
@@ -106,7 +114,9 @@ def _access_bars(findings: Findings, title: str, label: str, key: str, column: i
          [quoted[column] for quoted in QUOTED_ACCESS.values()], "#b8bfc9", "quoted by the paper"),
     ):  # fmt: skip
         bars = axes.barh(names, values, color=colour, label=legend)
-        axes.bar_label(bars, [f"{value:,.0f}" if value > 100 else f"{value:.3g}" for value in values], padding=3, size=8)
+        axes.bar_label(
+            bars, [f"{value:,.0f}" if value > 100 else f"{value:.3g}" for value in values], padding=3, size=8
+        )
     axes.set_xscale("log")
     axes.margins(x=0.12)
     axes.invert_yaxis()
@@ -118,8 +128,14 @@ def draw_all(findings: Findings, access_checkpoint: Path | None) -> Iterator[tup
     """Every figure, with the name of its file."""
     yield "attention-figure-7", _by_slot(findings, "Figure 7: gain over the slots, with 16 measurements", FULL_SWEEP)
     yield "attention-figure-8", _distribution(findings)
-    yield "attention-figure-9", _by_slot(findings, "Figure 9: adaptive schemes, K = 7", [*studies.ADAPTIVE[:4], "cnn-lstm"])
-    yield "attention-figure-10", _by_slot(findings, "Figure 10: enhanced schemes, K = 7", [*studies.ADAPTIVE[4:], "cnn-lstm"])
+    yield (
+        "attention-figure-9",
+        _by_slot(findings, "Figure 9: adaptive schemes, K = 7", [*studies.ADAPTIVE[:4], "cnn-lstm"]),
+    )
+    yield (
+        "attention-figure-10",
+        _by_slot(findings, "Figure 10: enhanced schemes, K = 7", [*studies.ADAPTIVE[4:], "cnn-lstm"]),
+    )
     yield "gain-against-power", _by_power(findings)
     yield "gain-against-k", _by_budget(findings)
     yield "gain-against-probes", gain_against_probes(findings.board.records())

@@ -72,20 +72,27 @@ class Findings:
         for name in (*studies.BASELINES, "sampled-dnn", "cnn", "cnn-lstm", "ca-lstm", *studies.ADAPTIVE):
             ours, theirs = self.draws(name).interval(), published_gain(name)
             against = ["", ""] if theirs is None else [f"{theirs:.3f}", f"{ours.mean - theirs:+.3f}"]
-            lines.append([name, str(len(self.seeds(name))) * bool(self.results[name].facts["training"]), f"{ours:.3f}", *against])
+            lines.append(
+                [name, str(len(self.seeds(name))) * bool(self.results[name].facts["training"]), f"{ours:.3f}", *against]
+            )
         return lines
 
     def claims(self) -> Lines:
         def verdict(holds: bool, fails: bool) -> str:
             return "holds" if holds else "does not hold" if fails else "not shown"
 
-        def ahead(claim: str, first: str, second: str, figure: str = "gain_converged", slots: slice = slice(None)) -> list[str]:
+        def ahead(
+            claim: str, first: str, second: str, figure: str = "gain_converged", slots: slice = slice(None)
+        ) -> list[str]:
             gap = (self.draws(first, figure, slots) - self.draws(second, figure, slots)).interval()
             return [claim, f"{first} - {second}", f"{gap:+.3f}", verdict(gap.low > 0, gap.high < 0)]
 
         lines = [["claim", "comparison", "paired difference in G_N", "verdict"]]
         lines.append(ahead("attention is ahead after convergence", "ca-lstm", "cnn-lstm"))
-        lines += [ahead(f"ahead in slot {slot + 1}", "ca-lstm", "cnn-lstm", "gain", slice(slot, slot + 1)) for slot in range(10)]
+        lines += [
+            ahead(f"ahead in slot {slot + 1}", "ca-lstm", "cnn-lstm", "gain", slice(slot, slot + 1))
+            for slot in range(10)
+        ]
         lines.append(ahead("ahead of the CNN in slot 1", "ca-lstm", "cnn", "gain", slice(1)))
         lines.append(ahead("the CNN beats the CNN-LSTM in slot 1", "cnn", "cnn-lstm", "gain", slice(1)))
         for plain, attentive in zip(studies.ADAPTIVE[::2], studies.ADAPTIVE[1::2], strict=True):
@@ -95,7 +102,9 @@ class Findings:
             lines.append(["3 to 4% ahead with K = 7", f"{attentive} - {plain}", figure, outcome])
         gap = (self.draws("ca-lstm-enhanced-onc") - self.draws("cnn-lstm")).interval()
         outcome = verdict(gap.low > -CLOSE, gap.high < -CLOSE)
-        lines.append([f"7 beams come close (within {CLOSE}) to 16", "ca-lstm-enhanced-onc - cnn-lstm", f"{gap:+.3f}", outcome])
+        lines.append(
+            [f"7 beams come close (within {CLOSE}) to 16", "ca-lstm-enhanced-onc - cnn-lstm", f"{gap:+.3f}", outcome]
+        )
         for rule in ("onc", "mpc"):
             lines.append(ahead("enhanced beats adaptive", f"ca-lstm-enhanced-{rule}", f"ca-lstm-adaptive-{rule}"))
         return lines
@@ -106,7 +115,9 @@ class Findings:
         for recipe, name in (("paper", "cnn-lstm.paper"), ("fast", "cnn-lstm")):
             seconds = np.mean([result.facts["training"]["seconds"] for result in self.seeds(name)])
             gap = "" if recipe == "paper" else f"{(self.draws(name) - self.draws('cnn-lstm.paper')).interval():+.3f}"
-            lines.append([recipe, f"{self.draws(name).interval():.3f}", gap, f"{seconds:,.0f}", f"{seconds / paper:.0%}"])
+            lines.append(
+                [recipe, f"{self.draws(name).interval():.3f}", gap, f"{seconds:,.0f}", f"{seconds / paper:.0%}"]
+            )
         return lines
 
     def _gain_and_cost(self, title: str, names: dict[str, str]) -> Lines:
@@ -133,21 +144,42 @@ class Findings:
 
     def margins(self) -> Lines:
         fixed = [f"neural-tracker-wide.K{k}" for k in studies.TRACKER_BUDGETS["neural-tracker-wide"]]
-        pairs = [(tracker, paper) for tracker in ("neural-tracker", "neural-tracker-wide") for paper in ("ca-lstm", "brnn-lstm")]
+        pairs = [
+            (tracker, paper)
+            for tracker in ("neural-tracker", "neural-tracker-wide")
+            for paper in ("ca-lstm", "brnn-lstm")
+        ]
         pairs.append(("ppo-budget", max(fixed, key=lambda name: self.mean(name, "reward"))))
         lines = [["agent", "against", "paired difference in reward"]]
         for pair in pairs:
             gap = (self.draws(pair[0], "reward") - self.draws(pair[1], "reward")).interval()
-            lines.append([*(name.replace("-wide", " (wide)").replace(".K", ", --budget ") for name in pair), f"{gap:+.4f}"])
+            lines.append(
+                [*(name.replace("-wide", " (wide)").replace(".K", ", --budget ") for name in pair), f"{gap:+.4f}"]
+            )
         return lines
 
     def access(self) -> Lines:
-        header = ["agent", "access ms", "against hold", "95th percentile", "first try", "energy uJ", "loss dB", "against hold"]
+        header = [
+            "agent",
+            "access ms",
+            "against hold",
+            "95th percentile",
+            "first try",
+            "energy uJ",
+            "loss dB",
+            "against hold",
+        ]
         lines = [header]
-        for name in (*(f"{name}-access" for name in studies.ACCESS_SEARCHES), "brnn-lstm-access", "brnn-lstm-access.classification"):
+        for name in (
+            *(f"{name}-access" for name in studies.ACCESS_SEARCHES),
+            "brnn-lstm-access",
+            "brnn-lstm-access.classification",
+        ):
             figures = self.results[name].summary()
             time, loss = (
-                "" if name == "hold-access" else f"{(self.draws(name, key) - self.draws('hold-access', key)).interval():+.2f}"
+                ""
+                if name == "hold-access"
+                else f"{(self.draws(name, key) - self.draws('hold-access', key)).interval():+.2f}"
                 for key in ("access_time_ms", "loss_db")
             )
             lines.append([

@@ -150,13 +150,17 @@ def gather(
     rows = [Row([reference])] + [Row([evaluate(entrant, episodes, seed)]) for entrant in entrants]
     for name, label, changes in _built_in(names, settings.env_id):
         try:
-            rows.append(Row([evaluate(enter(name, None, env_id, env | changes, options), episodes, seed)], folder=label))
+            rows.append(
+                Row([evaluate(enter(name, None, env_id, env | changes, options), episodes, seed)], folder=label)
+            )
         except InputError as error:
             if name in extra or (only and not label):
                 raise
             print(f"left out: {error}", file=sys.stderr)
     played = {row.agent for row in rows}
-    recorded = [result for result in recorded_results("default").values() if result.facts["agent"] in set(names) - played]
+    recorded = [
+        result for result in recorded_results("default").values() if result.facts["agent"] in set(names) - played
+    ]
     comparable = [result.first(len(reference.gain)) for result in recorded if _within(result, budget)]
     comparable = [result for result in comparable if not differences(reference, result)]
     if len(comparable) < len(recorded) and settings.env_id == ALIGN:

@@ -18,7 +18,9 @@ from beam_align.experiments.tables import printable
 _TRACK_STYLES = {"open": ("#0072b2", "o"), "wide": ("#d55e00", "s")}
 
 
-def new_plot(x_label: str, y_label: str, title: str = "", size: tuple[float, float] = (7.5, 4.4)) -> tuple[Figure, Axes]:
+def new_plot(
+    x_label: str, y_label: str, title: str = "", size: tuple[float, float] = (7.5, 4.4)
+) -> tuple[Figure, Axes]:
     """An empty figure with one pair of axes."""
     figure = Figure(size, layout="constrained")
     FigureCanvasAgg(figure)
@@ -48,7 +50,9 @@ def svg(figure: Figure) -> str:
 def gain_against_probes(records: list[dict[str, Any]]) -> Figure:
     """Each leaderboard row as a labelled point. Rows that measure nothing stand in the title."""
     measuring = [record for record in records if record["probes"] > 0]
-    others = ", ".join(f"{printable(record['label'])} {record['gain']:.2f}" for record in records if record["probes"] == 0)
+    others = ", ".join(
+        f"{printable(record['label'])} {record['gain']:.2f}" for record in records if record["probes"] == 0
+    )
     figure, axes = new_plot("probes a slot", "$G_N$", size=(10.5, 6.6))
     axes.set_title(others and f"With no probes: {others}", loc="right", fontsize=9, parse_math=False)
     for track, (colour, marker) in _TRACK_STYLES.items():

@@ -30,4 +30,6 @@ def reproduce(out: Path, retrain: bool = False, quick: bool = False) -> tuple[di
     else:
         origin = "Baselines and shipped agents were played now; the other results are the recorded ones."
     text = [text_table(tables[name]) for name in ("calibration", "replication", "claims", "access")]
-    return {"origin": origin, "figures": files, "tables": tables}, "\n\n".join([*text, f"{origin} All figures and tables are in {out}."])
+    return {"origin": origin, "figures": files, "tables": tables}, "\n\n".join(
+        [*text, f"{origin} All figures and tables are in {out}."]
+    )

@@ -15,12 +15,22 @@ from beam_align.experiments.training import Plan, train
 from beam_env import ACCESS, ALIGN, SCENARIOS
 
 BASELINES = ("power-ratio", "posterior-matching", "matched-filter")
-ADAPTIVE = [f"{front}-lstm-{scheme}-{rule}" for scheme in ("adaptive", "enhanced") for rule in ("onc", "mpc") for front in ("cnn", "ca")]
+ADAPTIVE = [
+    f"{front}-lstm-{scheme}-{rule}"
+    for scheme in ("adaptive", "enhanced")
+    for rule in ("onc", "mpc")
+    for front in ("cnn", "ca")
+]
 THREE_SEEDS = ("cnn-lstm", "ca-lstm", "cnn-lstm-enhanced-onc", "ca-lstm-enhanced-onc")
 OTHER_POWERS = (10, 20, 25)
 OTHER_BUDGETS = (3, 5, 9)
 TOP_K = (2, 3, 4)
-TRACKER_BUDGETS = {"bayes-tracker": (3, 4), "neural-tracker": (3, 4), "bayes-wide": (6, 16), "neural-tracker-wide": (4, 5, 6, 7, 16)}
+TRACKER_BUDGETS = {
+    "bayes-tracker": (3, 4),
+    "neural-tracker": (3, 4),
+    "bayes-wide": (6, 16),
+    "neural-tracker-wide": (4, 5, 6, 7, 16),
+}
 ACCESS_SEARCHES = ("exhaustive", "two-level", "hooke-jeeves", "neighbour-search", "hold")
 TRAVELLERS = ("bayes-tracker", "neural-tracker", "brnn-lstm", "neural-tracker-wide", "ppo", "ca-lstm")
 FINE_TUNING = {"steps": 400, "lr": 0.003}
@@ -53,7 +63,9 @@ class Study:
 
 def trainings() -> dict[str, Plan]:
     """Every training by its name. One that fine-tunes another comes after it, and names it in `init_from`."""
-    plans = SHIPPED_PLANS | {name: Plan(name) for name in ("sampled-dnn", "cnn", "cnn-lstm", *ADAPTIVE, "recurrent-ppo", "dqn")}
+    plans = SHIPPED_PLANS | {
+        name: Plan(name) for name in ("sampled-dnn", "cnn", "cnn-lstm", *ADAPTIVE, "recurrent-ppo", "dqn")
+    }
     plans |= {f"{name}.seed{seed}": Plan(name, seed=seed) for name in THREE_SEEDS for seed in (1, 2)}
     plans["cnn-lstm.paper"] = Plan("cnn-lstm", options={"recipe": "paper"})
     plans["brnn-lstm-access.classification"] = Plan("brnn-lstm", ACCESS, options={"head": "classification"})
@@ -70,9 +82,23 @@ def trainings() -> dict[str, Plan]:
 
 def studies() -> dict[str, Study]:
     """Every result by its name. A name without a dot, or with a seed after it, is a row of the leaderboard."""
-    untrained = ("oracle", "random", "exhaustive", "two-level", *BASELINES, "hold", "neighbour-search", "bayes-wide", "bayes-tracker")
+    untrained = (
+        "oracle",
+        "random",
+        "exhaustive",
+        "two-level",
+        *BASELINES,
+        "hold",
+        "neighbour-search",
+        "bayes-wide",
+        "bayes-tracker",
+    )
     found = {name: Study(name) for name in untrained}
-    found |= {name: Study(plan.agent, name, plan.env_id, plan.env) for name, plan in trainings().items() if "scenario" not in plan.env}
+    found |= {
+        name: Study(plan.agent, name, plan.env_id, plan.env)
+        for name, plan in trainings().items()
+        if "scenario" not in plan.env
+    }
     found |= {f"{name}-access": Study(name, env_id=ACCESS) for name in ACCESS_SEARCHES}
     found |= {f"{name}.{dbm}dBm": Study(name, env={"tx_power_dbm": dbm}) for name in BASELINES for dbm in OTHER_POWERS}
     found |= {f"ca-lstm.top{k}": replace(found["ca-lstm"], options={"top_k": k}) for k in TOP_K}
@@ -81,7 +107,9 @@ def studies() -> dict[str, Study]:
     tuned = {name: Study(plan.agent, name) for name, plan in trainings().items() if "scenario" in plan.env}
     for name, study in ({name: found[name] for name in TRAVELLERS} | tuned).items():
         for scenario in SCENARIOS:
-            found[f"{name}.on-{scenario}"] = replace(study, env=study.env | {"scenario": scenario}, episodes=SCENARIO_EPISODES)
+            found[f"{name}.on-{scenario}"] = replace(
+                study, env=study.env | {"scenario": scenario}, episodes=SCENARIO_EPISODES
+            )
     return found
 
 

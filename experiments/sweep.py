@@ -59,7 +59,10 @@ def _checked_words(sweep: Sweep, parameters: dict[str, Any]) -> list[str]:
         if args.command == "train":
             entrant, _ = training.prepare(training.Plan.from_arguments(args), args.episodes)
         else:
-            entrant, words = enter(args.agent, args.checkpoint, args.env_id, args.env, args.options), [*words, "--validate"]
+            entrant, words = (
+                enter(args.agent, args.checkpoint, args.env_id, args.env, args.options),
+                [*words, "--validate"],
+            )
             choose_episodes(entrant, entrant.settings, args.episodes, args.seed)
         if (sweep.metric or "").startswith(("access", "energy", "first")) and entrant.settings.env_id != ACCESS:
             raise InputError(f"the metric {sweep.metric} exists only in {ACCESS}")
@@ -147,7 +150,10 @@ def _report(sweep: Sweep, trials: list[Trial]) -> dict[str, Any]:
 
 def _as_text(sweep: Sweep, report: dict[str, Any]) -> str:
     metric, names = sweep.metric or "reward", list(sweep.trials[0])
-    figures = [("validation", metric), *(("test", name) for name in dict.fromkeys((metric, "gain_converged", "probes")))]
+    figures = [
+        ("validation", metric),
+        *(("test", name) for name in dict.fromkeys((metric, "gain_converged", "probes"))),
+    ]
     lines = [["trial", *names, *(f"{split} {name}" for split, name in figures), ""]]
     for row in report["trials"]:
         values = ["-" if row[split][name] is None else f"{row[split][name]:.3f}" for split, name in figures]

@@ -67,7 +67,9 @@ def _sweep(content: Any, count: int | None, rng: np.random.Generator) -> Sweep:
         choices = [_choices(name, spec) for name, spec in parameters.items()]
         if cap is None and (size := math.prod(map(len, choices))) > MOST_TRIALS:
             raise InputError(f"the grid has {size:,} trials, past the limit of {MOST_TRIALS:,}")
-        trials = [dict(zip(parameters, values, strict=True)) for values in itertools.islice(itertools.product(*choices), cap)]
+        trials = [
+            dict(zip(parameters, values, strict=True)) for values in itertools.islice(itertools.product(*choices), cap)
+        ]
     elif content.get("method") == "random":
         if cap is None:
             raise InputError("a random sweep needs run_cap, or --count")
@@ -81,7 +83,9 @@ def _sweep(content: Any, count: int | None, rng: np.random.Generator) -> Sweep:
     words = [str(word) for word in words if word not in ("${env}", "${interpreter}", "${program}", "${args}")]
     start = next((index for index, word in enumerate(words) if word in ("train", "evaluate")), None)
     if (words and start is None) or any("${" in word for word in words):
-        raise InputError("command must be ${env}, ${interpreter}, ${program}, train or evaluate, any flags, and ${args}")
+        raise InputError(
+            "command must be ${env}, ${interpreter}, ${program}, train or evaluate, any flags, and ${args}"
+        )
     if "metric" not in content:
         return Sweep(words[start:], trials, None, True)
     metric = _mapping("metric", content["metric"], ("name", "goal"))
@@ -152,7 +156,9 @@ def _draw(name: str, spec: dict[str, Any], rng: np.random.Generator) -> Any:
             choices = _choices(name, spec)
             return choices[rng.choice(len(choices), p=spec.get("probabilities"))]
         if distribution.removeprefix("q_") not in continuous:
-            raise unknown("distribution", distribution, ["int_uniform", *continuous, *(f"q_{key}" for key in continuous)])
+            raise unknown(
+                "distribution", distribution, ["int_uniform", *continuous, *(f"q_{key}" for key in continuous)]
+            )
         value, step = continuous[distribution.removeprefix("q_")](), _number(name, spec, "q", 1)
         return float(f"{round(value / step) * step if distribution.startswith('q_') else value:.10g}")
     except (ValueError, ArithmeticError) as error:

@@ -79,7 +79,9 @@ class Tracker:
             run.config.update({name: value for name, value in config.items() if name not in run.config})
             names = [name for name in ("reward", "gain", "probes") if result.mean(name) is not None]
             for slot, values in enumerate(zip(*map(result.by_slot, names), strict=True), 1):
-                run.log({f"by_slot/{name}": value for name, value in zip(("slot", *names), (slot, *values), strict=True)})
+                run.log(
+                    {f"by_slot/{name}": value for name, value in zip(("slot", *names), (slot, *values), strict=True)}
+                )
             run.log(_figures(result, "") | (_figures(validation, "validation/") if validation else {}))
 
     def log_board(self, board: "Board") -> None:

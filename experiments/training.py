@@ -51,7 +51,9 @@ class Plan:
     def command(self) -> str:
         """The command that trains this again."""
         flags = {"env_id": self.env_id if self.env_id != ALIGN else None, "seed": self.seed or None}
-        flags |= self.options | {f"env.{name}": value for name, value in self.env.items()} | {"init_from": self.init_from}
+        flags |= (
+            self.options | {f"env.{name}": value for name, value in self.env.items()} | {"init_from": self.init_from}
+        )
         words = [f"--{name}={value}" for name, value in flags.items() if value is not None]
         return shlex.join(["beam-align", "train", "--agent", self.agent, *words])
 

@@ -76,7 +76,9 @@ def update_paths(key: int, site: Any, slot: int, paths: Paths) -> None:
     x, y = paths.track[slot, X], paths.track[slot, Y]
     distance = np.sqrt(x * x + y * y)
     shadow_db = site.shadowing_db * _shadowing(paths.waves[site.clusters], x, y)
-    link = np.exp((site.snr_at_1m_db + shadow_db) * (np.log(10) / 20) - PATH_LOSS_EXPONENT / 2 * np.log(max(distance, 1)))
+    link = np.exp(
+        (site.snr_at_1m_db + shadow_db) * (np.log(10) / 20) - PATH_LOSS_EXPONENT / 2 * np.log(max(distance, 1))
+    )
     carrier = uniform(derive(key, CARRIER), slot)
 
     total = 0.0

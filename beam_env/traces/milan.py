@@ -27,7 +27,13 @@ def _header(table: Table) -> Row | None:
     for line, cells in table.head:
         if set(COLUMNS) <= {plain(cell).replace("_", "") for cell in cells}:
             return line, cells
-        if 3 < len(cells) and not any(cells[8:]) and cells[0].isdecimal() and len(cells[1]) == 13 and cells[1].endswith("00000"):
+        if (
+            len(cells) > 3
+            and not any(cells[8:])
+            and cells[0].isdecimal()
+            and len(cells[1]) == 13
+            and cells[1].endswith("00000")
+        ):
             return None if line > table.head[0][0] and len(table.head[0][1]) > 8 else (line - 1, COLUMNS)
     return None
 
@@ -39,7 +45,9 @@ def recognises(table: Table) -> bool:
 
 @cache
 def _step(time: str) -> int:
-    milliseconds = int(time) if time.isdecimal() else datetime.fromisoformat(time).replace(tzinfo=UTC).timestamp() * 1000
+    milliseconds = (
+        int(time) if time.isdecimal() else datetime.fromisoformat(time).replace(tzinfo=UTC).timestamp() * 1000
+    )
     return int(milliseconds // STEP_MS)
 
 
@@ -58,7 +66,9 @@ def _activities(table: Table) -> Iterator[tuple[int, int, float]]:
             except ValueError:
                 step = 0
             if step <= 0 or not np.isfinite(number + activity):
-                raise InputError(f"{table.path}, line {line}: expected finite numbers, and a time in ms or as 2013-11-01 00:10")
+                raise InputError(
+                    f"{table.path}, line {line}: expected finite numbers, and a time in ms or as 2013-11-01 00:10"
+                )
             yield int(number), step, activity
 
 
@@ -76,4 +86,6 @@ def read(path: Path, files: list[Path], beams: int) -> Recording:
     grid = np.zeros((len(names), np.ptp(steps) + 1))
     grid[rows, steps - steps.min()] = list(totals.values())
     share = (grid - grid.min(1, keepdims=True)) / np.maximum(np.ptp(grid, axis=1, keepdims=True), 1e-12)
-    return from_indices(path, np.minimum(share * beams, beams - 1).ravel().astype(int), names.repeat(grid.shape[1]), beams)
+    return from_indices(
+        path, np.minimum(share * beams, beams - 1).ravel().astype(int), names.repeat(grid.shape[1]), beams
+    )

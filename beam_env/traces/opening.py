@@ -20,7 +20,9 @@ def open_recording(given: dict[str, Any]) -> Recording:
     if not path.exists():
         raise InputError(f"traces: there is no file or folder {path}")
     files = [file for file in path.iterdir() if file.is_file() and file.name[0] != "."] if path.is_dir() else [path]
-    stamps = tuple((file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(files, key=_natural))
+    stamps = tuple(
+        (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(files, key=_natural)
+    )
     beams = given.get("narrow_beams", Settings.narrow_beams)
     return _read(path, stamps, given.get("trace_unit"), given.get("trace_first_index"), beams)
 

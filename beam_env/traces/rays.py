@@ -24,7 +24,9 @@ def read(path: Path, files: list[Path]) -> Recording:
     channels = np.concatenate([part.reshape(-1, part.shape[2]) for part in parts])
     antennas = channels.shape[1]
     defaults = {"narrow_beams": antennas, "wide_beams": antennas // 4} if antennas % 4 == 0 and antennas >= 8 else None
-    return Recording(str(path), "rays", channels, passes if len(passes) > 1 else None, {"antennas": antennas}, None, defaults)
+    return Recording(
+        str(path), "rays", channels, passes if len(passes) > 1 else None, {"antennas": antennas}, None, defaults
+    )
 
 
 def _read_file(file: Path) -> np.ndarray:
@@ -44,7 +46,9 @@ def _read_file(file: Path) -> np.ndarray:
         raise InputError(f"{file} has no array named channels")
     channels = arrays["channels"]
     if channels.ndim != 3 or channels.dtype.kind != "c" or not channels.size:
-        raise InputError(f"{file}: channels must be complex [episodes, slots, antennas], not {channels.dtype} {channels.shape}")
+        raise InputError(
+            f"{file}: channels must be complex [episodes, slots, antennas], not {channels.dtype} {channels.shape}"
+        )
     channels = channels.astype(np.complex64)
     check_powers(f"{file}: channels", np.abs(channels).reshape(-1, channels.shape[2]))
     return channels

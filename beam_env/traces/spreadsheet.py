@@ -46,7 +46,9 @@ def _columns(table: Table, header: Row) -> _Columns | None:
     if len(units) > 1:
         raise InputError(f"{table.path}, line {line}: some powers are in dB and some are linear")
     powers = [column for _, column, _ in sorted(numbered)] if in_order else []
-    return _Columns(powers, next(iter(units), None), index, [c for c, name in enumerate(names) if _PASS.fullmatch(name)])
+    return _Columns(
+        powers, next(iter(units), None), index, [c for c, name in enumerate(names) if _PASS.fullmatch(name)]
+    )
 
 
 def _find_header(table: Table) -> tuple[Row, _Columns]:
@@ -96,10 +98,10 @@ def read(table: Table, unit: str | None, first_index: int | None, beams: int) ->
 
 
 def pass_names(table: Table, rows: list[Row], column: int) -> np.ndarray:
-    """The pass of each row. Neither letter case nor the spelling of a number tells two passes apart."""
+    """The pass of each row. Letter case, spaces and the spelling of a number do not tell two passes apart."""
     names = []
     for line, cells in rows:
         if not (name := cells[column]):
             raise InputError(f"{table.path}, line {line}: the pass is missing")
-        names.append(re.sub(r"^(\d+)[.,]0*$", r"\1", name).casefold())
+        names.append(re.sub(r"^(\d+)[.,]0*$", r"\1", " ".join(name.split())).casefold())
     return np.array(names)

@@ -33,7 +33,9 @@ class Table:
         if any("\0" in line for line in sample):
             raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8")
         lines = [line for line in sample if re.search(r"\d", line)]
-        self.separator = next((mark for mark in "\t;|, " if 2 * sum(mark in line.strip() for line in lines) > len(lines)), ",")
+        self.separator = next(
+            (mark for mark in "\t;|, " if 2 * sum(mark in line.strip() for line in lines) > len(lines)), ","
+        )
         self.head = list(islice(self, HEAD_ROWS))
         if not self.head:
             raise InputError(f"{path} is empty")
@@ -56,7 +58,7 @@ class Table:
         """The rows below a header, each as wide as it. Comments and repeats of the header are left out."""
         first, names = header
         for line, cells in self:
-            if line > first and cells != names and not cells[0].startswith("#"):
+            if line > first and cells != names and not f"{cells[0]} ".startswith("# "):
                 if any(cells[len(names) :]):
                     raise InputError(f"{self.path}, line {line}: {len(cells)} cells in a table of {len(names)} columns")
                 yield line, cells + [""] * (len(names) - len(cells))
@@ -66,12 +68,16 @@ class Table:
         texts = ["\t".join([cells[column] for column in columns]) for _, cells in rows]
         commas = [line for (line, _), text in zip(rows, texts, strict=True) if "," in text]
         if commas and any("." in text for text in texts):
-            raise InputError(f"{self.path}, line {commas[0]}: numbers have both commas and points; use one decimal mark")
+            raise InputError(
+                f"{self.path}, line {commas[0]}: numbers have both commas and points; use one decimal mark"
+            )
         values = np.empty((len(rows), len(columns)))
         for row, ((line, cells), text) in enumerate(zip(rows, texts, strict=True)):
             try:
                 values[row] = text.replace(",", ".").replace("\u2212", "-").split("\t")
             except ValueError:
                 column = next(column for column in columns if not is_number(cells[column]))
-                raise InputError(f"{self.path}, line {line}, column {column + 1}: {cells[column]!r} is no number") from None
+                raise InputError(
+                    f"{self.path}, line {line}, column {column + 1}: {cells[column]!r} is no number"
+                ) from None
         return values

@@ -24,7 +24,9 @@ def test_the_layers_are_those_of_table_1():
 
     maps = convolve(network.second, convolve(network.first, signal.transpose(1, 2), 3, 1).relu(), 1, 1).relu()
     pooled = maps.amax(-1, keepdim=True)
-    expected = functional.silu(convolve(network.value, pooled, 1, 0, 1)[..., 0] * network.gate(pooled.mean(-1)).sigmoid())
+    expected = functional.silu(
+        convolve(network.value, pooled, 1, 0, 1)[..., 0] * network.gate(pooled.mean(-1)).sigmoid()
+    )
     assert maps.shape == (5, 256, 6)
     torch.testing.assert_close(network.features(signal), expected)
     assert [(lstm.num_layers, lstm.hidden_size) for lstm in network.lstms] == [(2, 256)] * 2
@@ -44,10 +46,19 @@ def test_acting_step_by_step_equals_the_pass_over_the_whole_sequence(name):
 
 @pytest.mark.parametrize(
     ("serve", "count", "expected"),
-    [(33, 7, range(5, 12)), (0, 7, range(7)), (63, 3, [13, 14, 15]), (33, 2, [7, 8]), (34, 2, [8, 9]), (5, 4, range(4))],
+    [
+        (33, 7, range(5, 12)),
+        (0, 7, range(7)),
+        (63, 3, [13, 14, 15]),
+        (33, 2, [7, 8]),
+        (34, 2, [8, 9]),
+        (5, 4, range(4)),
+    ],
 )
 def test_onc_takes_the_wide_beams_nearest_to_the_served_beam(serve, count, expected):
-    assert np.flatnonzero(optimal_neighbours(np.array([serve]), None, make_settings(), count)).tolist() == list(expected)
+    assert np.flatnonzero(optimal_neighbours(np.array([serve]), None, make_settings(), count)).tolist() == list(
+        expected
+    )
 
 
 def test_mpc_sums_the_narrow_beams_and_the_auxiliary_lstm_overrules_both():

@@ -10,7 +10,12 @@ from beam_align.experiments.evaluation import evaluate
 from beam_align.experiments.registry import agent_class, enter, has_shipped_weights, new_entrant
 from beam_env import ACCESS, ALIGN, make_settings
 
-EVERY = [(name, env_id) for env_id in (ALIGN, ACCESS) for name in agent_names(env_id) if name not in ("oracle", "site-tracker")]
+EVERY = [
+    (name, env_id)
+    for env_id in (ALIGN, ACCESS)
+    for name in agent_names(env_id)
+    if name not in ("oracle", "site-tracker")
+]
 SHORT = {ALIGN: {"slots": 4}, ACCESS: {"slots": 4, "warmup_slots": 1}}
 
 
@@ -41,7 +46,10 @@ def test_an_agent_acts_in_the_space_and_single_rows_can_start_again(name, env_id
     np.testing.assert_array_equal(actions[:3], actions[3:])
 
 
-@pytest.mark.parametrize(("name", "env_id"), [(n, e) for n, e in EVERY if has_shipped_weights(n) or not issubclass(agent_class(n, e), Learner)])
+@pytest.mark.parametrize(
+    ("name", "env_id"),
+    [(n, e) for n, e in EVERY if has_shipped_weights(n) or not issubclass(agent_class(n, e), Learner)],
+)
 def test_the_batch_size_changes_no_result(name, env_id):
     whole, parts = (evaluate(entrant(name, env_id), 7, batch_size=size) for size in (7, 3))
     np.testing.assert_array_equal(whole.gain, parts.gain)
@@ -101,7 +109,9 @@ def test_a_tracker_finds_a_lost_user_again(name):
 
 @pytest.mark.parametrize("name", ["bayes-tracker", "bayes-wide", "neural-tracker"])
 def test_a_tracker_probes_less_when_probes_cost_more(name):
-    cheap, dear = (evaluate(enter(name, None, None, {"probe_cost": cost}, {}), 64).mean("probes") for cost in (0.002, 0.03))
+    cheap, dear = (
+        evaluate(enter(name, None, None, {"probe_cost": cost}, {}), 64).mean("probes") for cost in (0.002, 0.03)
+    )
     assert cheap > dear + 1
 
 

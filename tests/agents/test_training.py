@@ -47,11 +47,15 @@ def test_a_run_folder_scores_what_train_printed(cli, name, flags):
     assert json.loads(Path("run/result.json").read_text())["figures"]["reward"] == trained["reward"]
 
 
-@pytest.mark.parametrize(("name", "options"), [("ca-lstm-enhanced-mpc", {"steps": 2}), ("recurrent-ppo", {"steps": 200, "envs": 4})])
+@pytest.mark.parametrize(
+    ("name", "options"), [("ca-lstm-enhanced-mpc", {"steps": 2}), ("recurrent-ppo", {"steps": 200, "envs": 4})]
+)
 def test_a_saved_and_loaded_agent_takes_the_same_actions(tmp_path, name, options):
     entrant, recipe = prepare(Plan(name, options=options))
     entrant.agent.train(learner.Training(tmp_path, recipe=recipe))
-    entrant.agent.load({key: a.astype(np.float16) if a.dtype.kind == "f" else a for key, a in entrant.agent.weights().items()})
+    entrant.agent.load(
+        {key: a.astype(np.float16) if a.dtype.kind == "f" else a for key, a in entrant.agent.weights().items()}
+    )
     stored, _ = train(Plan(name, options=options), "run", 16)
     np.testing.assert_array_equal(evaluate(entrant, 16).gain, stored.gain)
 
@@ -131,7 +135,12 @@ def test_a_full_disk_is_a_clear_error_and_keeps_the_last_checkpoint(monkeypatch,
 
 @pytest.mark.parametrize(
     ("name", "flags"),
-    [("cnn", ["--steps=9"]), ("neural-tracker", BRIEF), ("brnn-lstm", BRIEF), *((name, BRIEF_RL) for name in ("ppo", "dqn"))],
+    [
+        ("cnn", ["--steps=9"]),
+        ("neural-tracker", BRIEF),
+        ("brnn-lstm", BRIEF),
+        *((name, BRIEF_RL) for name in ("ppo", "dqn")),
+    ],
 )
 def test_a_diverging_loss_fails_the_run(refused, name, flags):
     assert "training failed" in refused("train", "--agent", name, "--out", "run", "--lr=1e30", *flags)
@@ -145,7 +154,9 @@ def test_a_bad_checkpoint_is_refused_with_its_cause(refused):
     assert "cut short" in refused("evaluate", "--agent", "ppo", "--checkpoint", "short")
     assert "checksum" in refused("evaluate", "--agent", "ppo", "--checkpoint", "flipped")
     assert "belongs to the agent ppo" in refused("evaluate", "--agent", "dqn", "--checkpoint", "whole")
-    assert "wide_beams=16, not 8" in refused("evaluate", "--agent", "ppo", "--checkpoint", "whole", "--env.wide_beams=8")
+    assert "wide_beams=16, not 8" in refused(
+        "evaluate", "--agent", "ppo", "--checkpoint", "whole", "--env.wide_beams=8"
+    )
 
 
 def test_shipped_weights_are_float16_and_small():

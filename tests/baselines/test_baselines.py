@@ -30,7 +30,13 @@ def test_power_ratio_places_a_lone_path_in_its_beam(narrow):
 
 @pytest.mark.parametrize(
     ("name", "probes", "floor"),
-    [("oracle", 0, 1), ("exhaustive", 64, 0.999), ("two-level", 21, 0.95), ("matched-filter", 16, 0.97), ("posterior-matching", 31, 0.9)],
+    [
+        ("oracle", 0, 1),
+        ("exhaustive", 64, 0.999),
+        ("two-level", 21, 0.95),
+        ("matched-filter", 16, 0.97),
+        ("posterior-matching", 31, 0.9),
+    ],
 )
 def test_searches_find_a_clear_path_and_pay_for_it(name, probes, floor):
     result = score(name, **CLEAR)
@@ -41,7 +47,9 @@ def test_searches_find_a_clear_path_and_pay_for_it(name, probes, floor):
 def test_random_scores_the_mean_gain_of_the_beams():
     # DFT beams share a lone path's power evenly on average: 1 / 64 of it, over that of the best beam.
     best = np.sinc(np.linspace(-0.5, 0.5, 101)) ** 2
-    assert score("random", 4096, beam_spacing="sine", **CLEAR).mean("gain") == pytest.approx((1 / 64 / best).mean(), rel=0.1)
+    assert score("random", 4096, beam_spacing="sine", **CLEAR).mean("gain") == pytest.approx(
+        (1 / 64 / best).mean(), rel=0.1
+    )
 
 
 def test_hold_needs_one_probe_for_a_user_that_stands_still():
@@ -51,7 +59,9 @@ def test_hold_needs_one_probe_for_a_user_that_stands_still():
     assert [figures[name] for name in ("access_time_ms", "first_try", "energy_uj")] == pytest.approx([0.2, 1, 2086.52])
 
 
-@pytest.mark.parametrize(("name", "time_ms", "loss_db"), [("exhaustive", 12.8, 0.01), ("two-level", 4.0, 0.5), ("oracle", 0.2, 0)])
+@pytest.mark.parametrize(
+    ("name", "time_ms", "loss_db"), [("exhaustive", 12.8, 0.01), ("two-level", 4.0, 0.5), ("oracle", 0.2, 0)]
+)
 def test_access_times(name, time_ms, loss_db):
     figures = score(name, 8, ACCESS, slots=65).summary()
     assert [figures["access_time_ms"], figures["access_time_p95_ms"]] == pytest.approx([time_ms] * 2)

@@ -23,7 +23,9 @@ def test_a_try_costs_and_shows_its_power(env):
     seen = read_access(obs, env.unwrapped.settings)
     assert (reward, info["scored"], seen.tries, seen.last_beam) == (-0.01, False, 1, -1)
     assert np.flatnonzero(seen.tried).tolist() == [best]
-    assert 10 ** (seen.power_db[best] / 20) == pytest.approx(abs(env.unwrapped.link.episodes.response[0, 0, best]), abs=3)
+    assert 10 ** (seen.power_db[best] / 20) == pytest.approx(
+        abs(env.unwrapped.link.episodes.response[0, 0, best]), abs=3
+    )
     obs, reward, _, _, info = env.step([best, 1])
     after = read_access(obs, env.unwrapped.settings)
     assert (reward, info) == (1, {"gain": 1, "probes": 1, "scored": True})
@@ -69,7 +71,9 @@ def test_energy_by_hand():
     assert energy_uj(64, 64) == pytest.approx(10432.6 * 12.8)
 
 
-@pytest.mark.parametrize("settings", [{"rounds": 2}, {"probe_codebook": "wide"}, {"measurement": "complex"}, {"warmup_slots": 200}])
+@pytest.mark.parametrize(
+    "settings", [{"rounds": 2}, {"probe_codebook": "wide"}, {"measurement": "complex"}, {"warmup_slots": 200}]
+)
 def test_settings_that_do_not_apply_are_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         gym.make(ACCESS, **settings)

@@ -42,7 +42,9 @@ def slow_paths(s, scene, slot):
     paths = [(np.sqrt(direct) * np.exp(-2j * np.pi * distance / wavelength), np.zeros(2))]
     weights = np.sin(np.pi / 2 * np.clip((45 - np.linalg.norm(scene.regions - user, axis=1)) / 10, 0, 1)) ** 2
     for weight, field, scatterers in zip(weights, fields, scene.scatterers, strict=False):
-        share = weight / max(weights.sum(), 1) / 10 ** (s.k_factor_db / 10) * 10 ** (s.cluster_shadowing_db * field / 10)
+        share = (
+            weight / max(weights.sum(), 1) / 10 ** (s.k_factor_db / 10) * 10 ** (s.cluster_shadowing_db * field / 10)
+        )
         for *point, phase in scatterers if weight else []:
             turns = phase - np.linalg.norm(user - point) / wavelength
             paths.append((np.sqrt(power * share / s.scatterers) * np.exp(2j * np.pi * turns), np.array(point)))
@@ -181,4 +183,6 @@ def test_draws_match_their_references():
 def test_wide_beams_stay_the_same_when_the_array_grows():
     small, large = (codebook.weights(make_settings(antennas=n, narrow_beams=n)) for n in (64, 256))
     np.testing.assert_allclose(large[:64], small)
-    np.testing.assert_allclose(np.linalg.norm(codebook.weights(make_settings(probe_codebook="hierarchical")), axis=0), 1)
+    np.testing.assert_allclose(
+        np.linalg.norm(codebook.weights(make_settings(probe_codebook="hierarchical")), axis=0), 1
+    )

@@ -47,7 +47,9 @@ def test_batched_rows_equal_single_environments(env_id, mode):
             np.testing.assert_equal(list(info["final_obs"]), list(expected["final_obs"]))
             np.testing.assert_equal(info["final_info"]["gain"][ended], expected["final_info"]["gain"][ended])
         elif "gain" in expected:
-            np.testing.assert_equal([info[k] for k in ("gain", "probes", "_gain")], [expected[k] for k in ("gain", "probes", "_gain")])
+            np.testing.assert_equal(
+                [info[k] for k in ("gain", "probes", "_gain")], [expected[k] for k in ("gain", "probes", "_gain")]
+            )
 
 
 def test_seed_lists_masks_and_episode_numbers():
@@ -88,7 +90,9 @@ def test_a_copy_goes_on_where_the_original_stood(env_id, make, clone):
 @pytest.mark.filterwarnings("error")
 def test_the_usual_wrappers():
     w = gym.wrappers
-    env = w.RecordEpisodeStatistics(w.FrameStackObservation(w.NormalizeObservation(w.TimeLimit(gym.make(ALIGN), 99)), 2))
+    env = w.RecordEpisodeStatistics(
+        w.FrameStackObservation(w.NormalizeObservation(w.TimeLimit(gym.make(ALIGN), 99)), 2)
+    )
     envs = w.vector.NormalizeReward(w.vector.RecordEpisodeStatistics(gym.make_vec(ALIGN, 2)))
     for one in (env, envs):
         one.reset(seed=0)
@@ -114,7 +118,9 @@ def test_import_beam_env_and_playing_need_no_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("encoding", [None, {}, {"action": "discrete"}, {"features": "raw", "history": 2, "action": "raw"}])
+@pytest.mark.parametrize(
+    "encoding", [None, {}, {"action": "discrete"}, {"features": "raw", "history": 2, "action": "raw"}]
+)
 def test_the_stable_baselines_face_equals_wrapped_single_environments(encoding):
     native = BeamVecEnv(3, encoding=None if encoding is None else partial(BeamEncoding, **encoding))
     singles = DummyVecEnv([lambda: gym.make(ALIGN) if encoding is None else Encoded(gym.make(ALIGN), **encoding)] * 3)
@@ -129,7 +135,9 @@ def test_the_stable_baselines_face_equals_wrapped_single_environments(encoding):
         for part in range(3):
             np.testing.assert_allclose(ours[part], theirs[part], atol=1e-4)
         if ours[2][0]:
-            np.testing.assert_allclose(ours[3][0]["terminal_observation"], theirs[3][0]["terminal_observation"], atol=1e-4)
+            np.testing.assert_allclose(
+                ours[3][0]["terminal_observation"], theirs[3][0]["terminal_observation"], atol=1e-4
+            )
 
 
 def test_the_compact_action_probes_around_the_served_beam():

@@ -10,7 +10,9 @@ from beam_env import ACCESS, ALIGN, make_settings
 from beam_env.traces import RecordedSource, open_recording, recording
 
 DB = -np.array([[70.5, 60.25, 80], [71, 72.5, 55], [50.75, 66, 67], [90, 61, 62.5]])
-CLEAN = "pass,beam_0,beam_1,beam_2\n" + "".join(f"{name},{a},{b},{c}\n" for name, (a, b, c) in zip("aabb", DB, strict=True))
+CLEAN = "pass,beam_0,beam_1,beam_2\n" + "".join(
+    f"{name},{a},{b},{c}\n" for name, (a, b, c) in zip("aabb", DB, strict=True)
+)
 
 
 def read(path, content=None, **settings):
@@ -33,9 +35,12 @@ def read(path, content=None, **settings):
         CLEAN.upper().replace("B,-90", "b,-90"),
         CLEAN.replace("beam_0,beam_1,beam_2", '"Beam 1 (dBm)", "Beam 2 (dBm)", "Beam 3 (dBm)"'),
         CLEAN.replace("beam_", ""),
+        CLEAN.replace("a,-70", "#1 x,-70").replace("a,-71", "#1\u00a0x,-71") + "# a comment\n",
         CLEAN.replace("-", "\u2212"),
         CLEAN.replace("b,-50", "pass,beam_0,beam_1,beam_2\nb,-50"),
-        "".join(f"{cells[3]},{cells[0]},x,{cells[1]},{cells[2]}\n" for cells in (line.split(",") for line in CLEAN.split())),
+        "".join(
+            f"{cells[3]},{cells[0]},x,{cells[1]},{cells[2]}\n" for cells in (line.split(",") for line in CLEAN.split())
+        ),
     ],
 )
 def test_a_csv_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
@@ -62,6 +67,7 @@ def test_a_csv_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         ("1,-9,-8\n2,-7,-6\n", "add a header"),
         ("beam\n3\n17\n", "set trace_first_index"),
         ("beam\n0\n64\n", "do not fit 64 beams"),
+        ("beam\n0\n#N/A\n", "line 3"),
         ("beam\n0\n1.5\n", "no whole number"),
         (CLEAN.encode("utf-16"), "UTF-8"),
     ],
@@ -96,7 +102,9 @@ def test_one_series_is_split_in_time(tmp_path):
 
 def test_matlab_files_old_and_new(tmp_path, sweep_variables):
     variables = sweep_variables(12)
-    savemat(tmp_path / "old.mat", {name.replace("channel", "channel_data2"): value for name, value in variables.items()})
+    savemat(
+        tmp_path / "old.mat", {name.replace("channel", "channel_data2"): value for name, value in variables.items()}
+    )
     with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
         file.update({name: value.T for name, value in variables.items()})
     for name in ("old.mat", "new.mat"):
@@ -138,7 +146,14 @@ def test_data_past_the_limit_is_refused(mat_file, monkeypatch):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"probe_codebook": "narrow"}, {"rounds": 2}, {"slots": 20}, {"measurement": "rsrp"}, {"tx_power_dbm": 15}, {"blockage": 0.1}],
+    [
+        {"probe_codebook": "narrow"},
+        {"rounds": 2},
+        {"slots": 20},
+        {"measurement": "rsrp"},
+        {"tx_power_dbm": 15},
+        {"blockage": 0.1},
+    ],
 )
 def test_what_a_file_cannot_answer_is_refused(mat_file, settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
@@ -155,7 +170,10 @@ def test_a_subset_of_recorded_sweeps_hides_the_rest_and_gets_no_noise(mat_file):
 
 
 def test_the_splits_of_a_recording_share_no_trajectory(mat_file):
-    prints = [RecordedSource(make_settings(traces=mat_file, split=split)).fingerprints(3) for split in ("train", "validation", "test")]
+    prints = [
+        RecordedSource(make_settings(traces=mat_file, split=split)).fingerprints(3)
+        for split in ("train", "validation", "test")
+    ]
     assert [len(part) for part in prints] == [28, 4, 8]
     assert len(set(np.concatenate(prints))) == 40
 
@@ -186,7 +204,10 @@ def test_a_pass_is_one_episode_and_a_probe_returns_its_power(site_file):
 
 def test_milan_beams_are_levels_of_the_summed_activity(tmp_path):
     rows = [(1, 0, 39, 1), (1, 0, 0, 1), (1, 1, 39, 10), (1, 2, 39, 6), (2, 0, 39, 4), (2, 2, 39, 1)]
-    raw = "".join(f"{square}\t{1383260400000 + 600000 * step}\t{code}\t{load / 2}\t\t\t\t{load / 2}\n" for square, step, code, load in rows)
+    raw = "".join(
+        f"{square}\t{1383260400000 + 600000 * step}\t{code}\t{load / 2}\t\t\t\t{load / 2}\n"
+        for square, step, code, load in rows
+    )
     copy = "datetime,CellID,countrycode,smsin,smsout,callin,callout,internet\n" + "".join(
         f"2013-11-01 00:{step}0:00,{square},{code},,{load},,,\n" for square, step, code, load in rows
     )
@@ -197,7 +218,11 @@ def test_milan_beams_are_levels_of_the_summed_activity(tmp_path):
 
 def test_ray_traced_channels_get_the_link_budget_and_noise(tmp_path):
     path = np.exp(-1j * np.pi * np.arange(64) * np.sin(np.radians(-90 + 40.5 * 180 / 64)))
-    np.savez(tmp_path / "rays.npz", format=1, channels=1e-4 * path * np.exp(1j * np.arange(50)).reshape(10, 5, 1) * np.arange(1, 11)[:, None, None])
+    np.savez(
+        tmp_path / "rays.npz",
+        format=1,
+        channels=1e-4 * path * np.exp(1j * np.arange(50)).reshape(10, 5, 1) * np.arange(1, 11)[:, None, None],
+    )
     env = gym.make(ALIGN, traces=tmp_path / "rays.npz", probe_codebook="narrow", tx_power_dbm=3.2)
     obs, _ = env.reset(seed=0)
     assert env.unwrapped.beam_gains().argmax() == 40

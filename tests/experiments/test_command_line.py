@@ -50,7 +50,18 @@ def _my_module():
 
 
 def test_the_figures_equal_a_plain_loop_over_the_environment(root):
-    words = ["evaluate", "--agent", "my_module:Fixed", "--beam=30", "--episodes=5", "--seed=3", "--env.speed_mps", "5", "9", "--json"]
+    words = [
+        "evaluate",
+        "--agent",
+        "my_module:Fixed",
+        "--beam=30",
+        "--episodes=5",
+        "--seed=3",
+        "--env.speed_mps",
+        "5",
+        "9",
+        "--json",
+    ]
     printed = json.loads(subprocess.check_output([sys.executable, root / "experiments/run.py", *words]))
     env, gains, rewards = gym.make(ALIGN, split="test", first_probes=[0, 1], speed_mps=(5, 9)), [], []
     for episode in range(5):
@@ -121,7 +132,9 @@ def test_a_mistake_gets_one_line(refused, words, cause):
 
 
 def test_flags_as_wandb_writes_them():
-    env, options = read_flags(["--lr=1e-05", "--env.speed_mps=20", "--norm=False", "--hidden=[64, 64]", "--env.traces=2024", "--x=None"])
+    env, options = read_flags(
+        ["--lr=1e-05", "--env.speed_mps=20", "--norm=False", "--hidden=[64, 64]", "--env.traces=2024", "--x=None"]
+    )
     assert env == {"speed_mps": 20, "traces": "2024"}
     assert options == {"lr": 1e-5, "norm": False, "hidden": [64, 64], "x": None}
 
@@ -141,4 +154,8 @@ def test_bench_counts_real_steps(cli):
     from beam_align.experiments.bench import batched, stable_baselines
 
     assert batched(3)() == stable_baselines(3)() == 30
-    assert [row["case"] for row in cli("bench", "--seconds=0.01")["rows"]] == ["CartPole-v1", "single", "batch of 1,024"]
+    assert [row["case"] for row in cli("bench", "--seconds=0.01")["rows"]] == [
+        "CartPole-v1",
+        "single",
+        "batch of 1,024",
+    ]

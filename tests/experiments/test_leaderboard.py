@@ -23,7 +23,11 @@ def test_the_default_leaderboard_has_every_agent_on_the_same_episodes(cli):
     assert {row["agent"] for row in rows.values()} == set(agent_names(ALIGN)) - {"site-tracker"}
     assert all(set(row) >= KEYS for row in rows.values())
     assert (rows["oracle"]["rank"], rows["oracle"]["privileged"], rows["oracle"]["gain"]) == (None, True, 1)
-    assert [rows[name]["track"] for name in ("ca-lstm", "two-level", "neural-tracker (wide)")] == ["wide", "open", "wide"]
+    assert [rows[name]["track"] for name in ("ca-lstm", "two-level", "neural-tracker (wide)")] == [
+        "wide",
+        "open",
+        "wide",
+    ]
     assert (rows["cnn"]["recorded"], rows["cnn"]["command"]) == (True, "beam-align train --agent cnn")
     assert (rows["cnn-lstm"]["seeds"], rows["ca-lstm"]["recorded"]) == (3, False)
     assert rows["ca-lstm"]["gain_by_slot"] == cli("evaluate", "--agent", "ca-lstm", "--episodes", 32)["gain_by_slot"]
@@ -33,12 +37,29 @@ def test_an_agent_ties_with_itself_and_not_with_a_worse_one():
     rows = gather(only=["matched-filter", "power-ratio"], episodes=128)
     twin = renamed(next(row for row in rows if row.agent == "matched-filter"), "twin")
     places = {standing.row.agent: (standing.rank, standing.tied) for standing in rank([*rows, twin]).standings}
-    assert places == {"oracle": (None, False), "matched-filter": (1, True), "twin": (1, True), "power-ratio": (3, False)}
+    assert places == {
+        "oracle": (None, False),
+        "matched-filter": (1, True),
+        "twin": (1, True),
+        "power-ratio": (3, False),
+    }
 
 
 def test_run_folders_join_and_seeds_are_pooled(cli):
     for seed in (0, 1):
-        cli("train", "--agent", "cnn", "--out", f"mine{seed}", "--steps=2", "--batch_size=2", "--seed", seed, "--episodes", 40)
+        cli(
+            "train",
+            "--agent",
+            "cnn",
+            "--out",
+            f"mine{seed}",
+            "--steps=2",
+            "--batch_size=2",
+            "--seed",
+            seed,
+            "--episodes",
+            40,
+        )
     cli("evaluate", "--agent", "two-level", "--out", "stored", "--episodes", 16)
     rows = cli("leaderboard", "--episodes", 16, "--only", "two-level", "--runs", "mine0", "mine1", "stored")["rows"]
     found = {row["label"]: (row["seeds"], row["tied"]) for row in rows[1:]}
@@ -47,7 +68,11 @@ def test_run_folders_join_and_seeds_are_pooled(cli):
 
 @pytest.mark.parametrize(
     ("flag", "cause"),
-    [("--env.tx_power_dbm=20", "tx_power_dbm is 20.0, not 15.0"), ("--seed=1", "seed is 1"), ("--episodes=4", "episodes is 4")],
+    [
+        ("--env.tx_power_dbm=20", "tx_power_dbm is 20.0, not 15.0"),
+        ("--seed=1", "seed is 1"),
+        ("--episodes=4", "episodes is 4"),
+    ],
 )
 def test_results_of_another_scenario_are_refused(cli, refused, flag, cause):
     cli("evaluate", "--agent", "random", "--out", "other", "--episodes=8", flag)

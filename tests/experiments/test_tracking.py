@@ -25,7 +25,9 @@ def run(tmp_path):
 
     def start(program, *words, cwd=None, **variables):
         command = [BIN / program, *words]
-        done = subprocess.run(command, env=env | variables, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=240)
+        done = subprocess.run(
+            command, env=env | variables, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=240
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -44,14 +46,27 @@ def read_back(run, folder):
 
 
 def test_train_is_tracked_offline_without_a_prompt(run):
-    words = ["train", "--agent", "cnn", "--out", "run", "--steps=32", "--batch_size=2", "--episodes=8", "--env.slots=3", "--json"]
+    words = [
+        "train",
+        "--agent",
+        "cnn",
+        "--out",
+        "run",
+        "--steps=32",
+        "--batch_size=2",
+        "--episodes=8",
+        "--env.slots=3",
+        "--json",
+    ]
     printed = json.loads(run("beam-align", *words))
     config, history = read_back(run, "run")
     assert (config["agent"], config["steps"], config["env.slots"], config["env.tx_power_dbm"]) == ("cnn", 32, 3, 15)
     losses = [[row["train/step"], pytest.approx(row["train/loss"], rel=1e-3)] for row in history if "train/loss" in row]
     assert losses == printed["training"]["losses"]
     assert [row["by_slot/gain"] for row in history if "by_slot/gain" in row] == printed["gain_by_slot"]
-    assert [history[-1][name] for name in ("reward", "gain", "probes")] == [printed[name] for name in ("reward", "gain", "probes")]
+    assert [history[-1][name] for name in ("reward", "gain", "probes")] == [
+        printed[name] for name in ("reward", "gain", "probes")
+    ]
     assert history[-1]["validation/reward"] == printed["validation"]["reward"]
 
 
@@ -84,12 +99,36 @@ class StandIn(BaseHTTPRequestHandler):
         elif "agentHeartbeat" in query:
             sweep = yaml.safe_load(server.config)
             args = {name: {"value": spec["values"][0]} for name, spec in sweep["parameters"].items()}
-            commands = [] if server.started else [{"type": "run", "run_id": "trial", "program": sweep["program"], "args": args}]
-            server.started, data = True, {"agentHeartbeat": {"agent": {"id": "agent"}, "commands": json.dumps(commands)}}
+            commands = (
+                []
+                if server.started
+                else [{"type": "run", "run_id": "trial", "program": sweep["program"], "args": args}]
+            )
+            server.started, data = (
+                True,
+                {"agentHeartbeat": {"agent": {"id": "agent"}, "commands": json.dumps(commands)}},
+            )
         elif "upsertBucket" in query:
-            data = {"upsertBucket": {"bucket": {"id": "r", "name": variables.get("name"), "project": project}, "inserted": True}}
+            data = {
+                "upsertBucket": {
+                    "bucket": {"id": "r", "name": variables.get("name"), "project": project},
+                    "inserted": True,
+                }
+            }
+        elif "createRunFiles" in query:
+            data = {"createRunFiles": {"runID": "r", "uploadHeaders": [], "files": []}}
         elif re.search(r"\bsweep\(", query):
-            data = {"project": {"sweep": {"id": "s", "name": "grid", "state": "RUNNING", "config": server.config, "runs": {"edges": []}}}}
+            data = {
+                "project": {
+                    "sweep": {
+                        "id": "s",
+                        "name": "grid",
+                        "state": "RUNNING",
+                        "config": server.config,
+                        "runs": {"edges": []},
+                    }
+                }
+            }
         elif "viewer" not in query:
             data = {}
         body = json.dumps({"data": data}).encode()
@@ -123,6 +162,8 @@ def test_the_real_wandb_agent_runs_a_shipped_sweep(run, server, root, tmp_path, 
 
 def test_a_failing_server_costs_no_result(run, server):
     server.status = 500
-    printed = json.loads(run("beam-align", "evaluate", "--agent", "random", "--episodes=4", "--out", "run", "--json", **server.login))
+    printed = json.loads(
+        run("beam-align", "evaluate", "--agent", "random", "--episodes=4", "--out", "run", "--json", **server.login)
+    )
     assert json.loads(Path("run/result.json").read_text())["figures"]["gain"] == printed["gain"]
     assert read_back(run, "run")[1][-1]["gain"] == printed["gain"]
