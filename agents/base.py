@@ -32,6 +32,13 @@ class NoOptions(Checked):
     """The options of an agent that has none."""
 
 
+@dataclass(frozen=True)
+class Budgeted(Checked):
+    """The options of an agent that, without a budget, decides for itself how many probes a slot is worth."""
+
+    budget: int | None = budget_option(None)
+
+
 class BuiltIn:
     """A built-in agent. Its state is one structured array, so `state[rows] = fresh[rows]` restarts some rows."""
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, budget_option
+from beam_align.agents.base import Budgeted, BuiltIn
 from beam_env import Settings, codebook
-from beam_env.fields import Checked, option
+from beam_env.fields import option
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import Heard, align_action, read_align
 
@@ -28,8 +28,7 @@ class BayesTracker(BuiltIn):
     """Serves the beam of highest expected gain, and greedily probes the beams that cover the predicted mass."""
 
     @dataclass(frozen=True)
-    class Options(Checked):
-        budget: int | None = budget_option(None)
+    class Options(Budgeted):
         eagerness: float = option(1.1, "without a budget: the G_N that covering the whole belief is worth", 0, 1_000)
 
     def __init__(self, settings: Settings, options: Any, probe_codebook: str) -> None:

@@ -74,6 +74,7 @@ class CbtAgent(NetworkLearner):
     Options: ClassVar[type[Checked]] = CbtOptions
     Recipe = CbtRecipe
     inputs: ClassVar[str] = "wide"  # the codebook whose beams the network reads
+    refines_first_slot: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -95,7 +96,7 @@ class CbtAgent(NetworkLearner):
 
     def state_fields(self) -> list[tuple[Any, ...]]:
         memory = ("memory", np.float32, (len(self.network.lstms), 2, LAYERS, WIDTH))
-        return [memory, ("next", bool, (len(self.columns),))]
+        return [memory, ("next", bool, (len(self.columns),)), ("likeliest", np.int64)]
 
     def choose_inputs(self, logits: np.ndarray, wide_logits: np.ndarray | None) -> np.ndarray:
         """Flags of the input beams to measure in the next slot."""
@@ -104,7 +105,7 @@ class CbtAgent(NetworkLearner):
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         s = self.settings
         heard = read_align(obs, s)
-        flags, serve = np.zeros(heard.measured.shape, bool), np.zeros(len(obs), np.int64)
+        flags = np.zeros(heard.measured.shape, bool)
         rows = np.flatnonzero(heard.round == 0)
         if len(rows):
             signal = torch.view_as_real(torch.from_numpy(heard.signal[np.ix_(rows, self.columns)])).to(self.device)
@@ -114,13 +115,14 @@ class CbtAgent(NetworkLearner):
             if memory is not None:
                 state["memory"][rows] = memory.float().cpu().numpy()
             state["next"][rows] = self.choose_inputs(logits, None if wide is None else wide[:, 0].float().cpu().numpy())
-            serve[rows] = logits.argmax(-1)
-        ending = np.flatnonzero(heard.round == s.rounds - 1)
+            state["likeliest"][rows] = logits.argmax(-1)
+            if s.rounds > 1:
+                refines = (heard.slot[rows] > 0) | self.refines_first_slot
+                flags[rows, -s.narrow_beams :] = highest(logits, self.options.top_k * refines)
+        serve, ending = state["likeliest"], np.flatnonzero(heard.round == s.rounds - 1)
         if s.rounds > 1:
-            narrow_columns = codebook.level_indices(s, s.narrow_beams)
-            serve[ending] = np.abs(heard.signal[np.ix_(ending, narrow_columns)]).argmax(-1)
-            if len(rows):
-                flags[np.ix_(rows, narrow_columns)] = highest(logits, self.options.top_k)
+            refined = np.abs(heard.signal[:, -s.narrow_beams :])
+            serve = np.where(refined.any(-1), refined.argmax(-1), serve)
         flags[np.ix_(ending, self.columns)] = state["next"][ending]
         return align_action(flags, serve)
 
@@ -199,6 +201,8 @@ class AdaptiveCbtAgent(CbtAgent):
     @dataclass(frozen=True)
     class Options(CbtOptions):
         budget: int = budget_option(7)
+
+    refines_first_slot = False  # the full sweep is all that a budget allows there
 
     def __init__(self, settings: Settings, options: Any, attention: bool, auxiliary: bool, criterion: str) -> None:
         super().__init__(settings, options, attention, True, auxiliary)

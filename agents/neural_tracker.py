@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beam_align.agents.base import budget_option
+from beam_align.agents.base import Budgeted
 from beam_align.agents.fitting import NetworkLearner, low_precision, muon_and_adam, soft_cross_entropy
 from beam_align.agents.learner import Training
 from beam_align.agents.tracker_network import Frontend, Outlook, TrackerNetwork, probe_scores
@@ -30,8 +30,7 @@ class NeuralTracker(NetworkLearner):
     """Probes `budget` beams a slot or, without a budget, as many as it has learned to be worth their cost."""
 
     @dataclass(frozen=True)
-    class Options(Checked):
-        budget: int | None = budget_option(None)
+    class Options(Budgeted):
         width: int = option(32, "channels for each direction", 4, 512)
         eagerness: float = option(1.0, "factor on the learned worth of a probe", 0, 1_000)
 

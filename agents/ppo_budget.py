@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from beam_align.agents.base import budget_option
+from beam_align.agents.base import Budgeted
 from beam_align.agents.checkpoint import SHIPPED, load_checkpoint, prefixed, under
 from beam_align.agents.learner import Training
 from beam_align.agents.neural_tracker import NeuralTracker
 from beam_align.agents.rl import Ppo, RlOptions, RlRecipe
 from beam_align.agents.tracker_network import LEVELS, Outlook
 from beam_env import InputError, Settings
-from beam_env.fields import Checked, option, with_default
+from beam_env.fields import option, with_default
 from beam_env.observation import read_align
 
 COUNTS = (2, 3, 4, 5, 6, 8, 11, 16)
@@ -63,8 +63,7 @@ class PpoBudget(Ppo):
     """Its tracker is `neural-tracker` on the wide track, whose weights its checkpoint holds too."""
 
     @dataclass(frozen=True)
-    class Options(Checked):
-        budget: int | None = budget_option(None)
+    class Options(Budgeted):
         hidden: tuple[int, ...] = with_default(RlOptions, "hidden", (64, 64))
 
     @dataclass(frozen=True)

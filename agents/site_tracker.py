@@ -109,7 +109,8 @@ class SiteTracker(Learner):
     def _probes(self, belief: np.ndarray) -> list[int]:
         states = np.argsort(-belief)[:LIKELIEST]
         chances, losses = belief[states], self.loss_db[states]
-        left, chosen = np.full((len(states), 1), np.inf), []
+        left = np.full((len(states), 1), np.inf)
+        chosen: list[int] = []
         for _ in range(min(self.options.budget, losses.shape[1])):
             expected = chances @ np.minimum(losses, left)
             expected[chosen] = np.inf

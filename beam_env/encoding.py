@@ -21,8 +21,8 @@ COUNTS = {"compact": (3, 4, 5, 6, 8, 11, 16), "discrete": (4, 6, 8, 16)}  # of 1
 class Encoding(Protocol):
     """Stands between the environment and a policy, for a batch. Both methods may change `state`."""
 
-    observation_space: spaces.Box
-    action_space: spaces.Space[Any]
+    observation_space: Any
+    action_space: Any
 
     def state_fields(self) -> list[tuple[Any, ...]]:
         """The fields of a row's state, as NumPy takes them. They are zero at the start of an episode."""
@@ -42,6 +42,8 @@ class BeamEncoding:
     from the anchor, and a number of wide beams to measure around the served one; `"discrete"` is a smaller choice
     of the two as one number; `"raw"` is the environment's own.
     """
+
+    action_space: Any
 
     def __init__(
         self,

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ class Link:
     """Gathers the probed beams, adds noise, counts probes and scores the served beam, for `rows` episodes at once."""
 
     def __init__(self, settings: Settings, rows: int) -> None:
-        if not isinstance(rows, Integral) or rows < 1:
+        if not isinstance(rows, int | np.integer) or rows < 1:
             raise InputError(f"num_envs must be a whole number of at least 1, not {rows!r}")
         if (needed := int(rows) * row_bytes(settings)) > MEMORY_LIMIT_BYTES:
             raise InputError(
@@ -81,7 +80,7 @@ class Link:
             differential=settings.measurement == "rsrp" and settings.env_id != ACCESS,
         )
         shared = (rules, codebook.physical_ids(settings), episodes.key, episodes.response, self.cursor, self.received)
-        self._step_inputs = (*shared, episodes.slots, episodes.gains, self.action_space.nvec)
+        self._step_inputs: tuple[Any, ...] = (*shared, episodes.slots, episodes.gains, self.action_space.nvec)
         self._access = settings.env_id == ACCESS
         if self._access:
             served_level = np.zeros(rows)
@@ -93,7 +92,7 @@ class Link:
     def seed(self, rows: np.ndarray, seeds: Sequence[int | None], numbers: Any = 0) -> None:
         """Make the next episode of each row the one with this seed and number. A seed of None changes nothing."""
         for seed in seeds:
-            if seed is not None and not (isinstance(seed, Integral) and 0 <= seed < 2**64):
+            if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
                 raise InputError(f"a seed must be a whole number from 0 to 2**64 - 1, not {seed!r}")
         given = np.array([seed is not None for seed in seeds], bool)
         self.episodes.seed[rows[given]] = np.array([seed for seed in seeds if seed is not None], np.uint64).view(

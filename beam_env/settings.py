@@ -25,6 +25,7 @@ SCENARIOS: dict[str, dict[str, Any]] = {
 
 SourceKind = Literal["simulator", "rays", "sweeps", "powers", "indices"]
 
+_ACCESS_DEFAULTS: dict[str, Any] = {"slots": ACCESS_SLOTS, "probe_codebook": "narrow", "measurement": "power"}
 _SCENE = {
     "speed_mps", "acceleration_mps2", "slot_ms", "radius_m", "carrier_ghz", "k_factor_db", "clusters", "scatterers",
     "shadowing_db", "cluster_shadowing_db", "blockage", "blockage_loss_db", "blockage_duration_ms",
@@ -151,8 +152,7 @@ def make_settings(env_id: str = ALIGN, /, **given: Any) -> Settings:
     given = {name: value for name, value in given.items() if value is not None}
 
     chosen = SCENARIOS[given.get("scenario", "default")] | given
-    values = {"slots": ACCESS_SLOTS, "probe_codebook": "narrow", "measurement": "power"} if env_id == ACCESS else {}
-    values |= chosen
+    values = (_ACCESS_DEFAULTS if env_id == ACCESS else {}) | chosen
     shortest = values.get("slots", Settings.slots)
     if "traces" in given:
         from beam_env.traces import open_recording

@@ -74,7 +74,7 @@ class Simulator:
         return Simulator, (self.settings,)
 
     def fill(self, episodes: Episodes, rows: np.ndarray) -> None:
-        channel = mobile_channel if self.settings.env_id == ACCESS else base_station_channel
+        channel: Any = mobile_channel if self.settings.env_id == ACCESS else base_station_channel
 
         def simulate(part: np.ndarray) -> None:
             try:

@@ -1,7 +1,6 @@
 """The native batched Gymnasium environments: all rows of a link."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -64,14 +63,14 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             raise ResetNeeded("the first reset must include every row")
         rows = np.flatnonzero(mask)
         numbers = self._per_row("episodes", options.get("episodes", [0] * self.num_envs), "iu")
-        if "episodes" in options and not isinstance(seed, Integral):
+        if "episodes" in options and not isinstance(seed, int | np.integer):
             raise InputError("the option `episodes` needs one whole number as the seed")
-        if isinstance(seed, Integral):
+        if isinstance(seed, int | np.integer):
             step = "episodes" not in options
             self.link.seed(rows, [int(seed) + step * row for row in rows.tolist()], numbers[rows].astype(np.int64))
             super().reset(seed=int(seed))
         elif isinstance(seed, Sequence | np.ndarray) and len(seed) == self.num_envs:
-            self.link.seed(rows, [seed[row] for row in rows])
+            self.link.seed(rows, [seed[row] for row in rows.tolist()])
         elif seed is not None:
             raise InputError(f"seed must be a whole number or a list of {self.num_envs}, not {seed!r}")
         self.link.reset(rows, self._obs)

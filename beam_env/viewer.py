@@ -99,7 +99,7 @@ class Viewer:
         first = 0
         for level, (beams, _) in enumerate(codebook.levels(s)[::-1]):
             first -= beams
-            for beam in np.flatnonzero(probed[first:][:beams]):
+            for beam in np.flatnonzero(probed[first:][:beams]).tolist():
                 bar(beam / beams, (beam + 1) / beams, floor + 4 + 5 * level, floor + 7 + 5 * level, PROBED)
         canvas.text([left, 20], f"slot {slot + 1} of {episodes.slots[row]}", 20)
         canvas.text([left, HEIGHT - 26], "gain of each narrow beam, and the probes")

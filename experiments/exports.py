@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from beam_env import ACCESS, InputError, make_settings
 _TITLES = {"open": "Open track: any beam, every probe charged", "wide": "Wide track: wide beams only"}
 _FIGURES = {"gain": ("G_N", 3), "gain_converged": ("G_N 6-10", 3), "probes": ("probes", 1), "loss_db": ("loss dB", 2)}
 _ACCESS_FIGURES = {"access_time_ms": ("access ms", 2), "loss_db": ("loss dB", 2), "energy_uj": ("energy uJ", 0)}
-_LEGEND = "Reward a slot, with its 95% interval. 'Behind' is the paired difference from the leader; = marks a tie."
+_LEGEND = "Reward a slot, with its 95% interval. Behind is the paired difference from the leader; = marks a tie."
 _LATEX = {
     "\\": r"\textbackslash{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
     "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "*": "{*}", **{mark: "\\" + mark for mark in "&%$#_{}"},
@@ -30,11 +31,8 @@ th { border-bottom: 2px solid #1c2430 } div { overflow-x: auto } svg { max-width
 
 def _caption(board: Board) -> str:
     scenario = board.scenario
-    defaults = make_settings(scenario["env_id"]).in_force()
-    changed = [
-        f", {name}={value}" for name, value in scenario.items()
-        if name in defaults and name != "split" and (tuple(value) if isinstance(value, list) else value) != defaults[name]
-    ]  # fmt: skip
+    defaults = json.loads(json.dumps(make_settings(scenario["env_id"], split=scenario["split"]).in_force()))
+    changed = [f", {name}={value}" for name, value in scenario.items() if defaults.get(name, value) != value]
     source = f" of traces {scenario['trajectories']}" if scenario["trajectories"] else ""
     played = f"{scenario['episodes']:,} {scenario['split']} episodes{source}, seed {scenario['seed']}"
     return f"{scenario['env_id']}: {played}{''.join(changed)}"
@@ -108,20 +106,19 @@ def _latex(board: Board) -> str:
     def text(cell: str) -> str:
         return printable(cell).translate(str.maketrans(_LATEX))
 
-    lines, width = [], 1
+    def line(cells: list[str]) -> str:
+        return " & ".join(map(text, cells)) + r" \\"
+
+    lines: list[str] = []
+    width = 1
     for title, (header, *body) in _tables(board).items():
         width = len(header)
-        cells = [
-            " & ".join(map(text, line)).replace(r"G\_N", r"$G_\mathrm{N}$", 2 * (line is header))
-            for line in (header, *body)
-        ]
         lines += [r"\midrule" if lines else r"\toprule", rf"\multicolumn{{{width}}}{{l}}{{\emph{{{title}}}}} \\"]
-        lines += [rf"{cells[0]} \\", r"\midrule", *(rf"{line} \\" for line in cells[1:])]
-    return "\n".join([
-        r"% Needs \usepackage{booktabs,graphicx}.", r"\begin{table*}", rf"\caption{{{text(f'{_caption(board)}. {_LEGEND}')}}}",
-        r"\resizebox{\linewidth}{!}{%", rf"\begin{{tabular}}{{{'l' * width}}}", *lines, r"\bottomrule", r"\end{tabular}}",
-        r"\end{table*}", "",
-    ])  # fmt: skip
+        lines += [line(header).replace(r"G\_N", r"$G_\mathrm{N}$"), r"\midrule", *map(line, body)]
+    caption = text(f"{_caption(board)}. {_LEGEND}")
+    opening = [r"% Needs \usepackage{booktabs,graphicx}.", r"\begin{table*}", rf"\caption{{{caption}}}"]
+    opening += [r"\resizebox{\linewidth}{!}{%", rf"\begin{{tabular}}{{{'l' * width}}}"]
+    return "\n".join([*opening, *lines, r"\bottomrule", r"\end{tabular}}", r"\end{table*}", ""])
 
 
 def _html(board: Board) -> str:

@@ -136,7 +136,7 @@ class Findings:
         return self._gain_and_cost("fine-tuned from the default's weights", names)
 
     def trackers(self) -> Lines:
-        names = {}
+        names: dict[str, str] = {}
         for name, budgets in studies.TRACKER_BUDGETS.items():
             label = name.replace("tracker-wide", "tracker (wide)")
             names |= {f"{label}, --budget {k}": f"{name}.K{k}" for k in budgets} | {f"{label}, no budget": name}

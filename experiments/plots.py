@@ -58,7 +58,8 @@ def gain_against_probes(records: list[dict[str, Any]]) -> Figure:
     for track, (colour, marker) in _TRACK_STYLES.items():
         points = [(record["probes"], record["gain"]) for record in measuring if record["track"] == track]
         if points:
-            axes.scatter(*np.transpose(points), s=28, color=colour, marker=marker, label=f"{track} track", zorder=3)
+            across, up = np.transpose(points)
+            axes.scatter(across, up, s=28, color=colour, marker=marker, label=f"{track} track", zorder=3)
     if measuring:
         probes = [record["probes"] for record in measuring]
         axes.set_xscale("log")

@@ -10,15 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import Agent, BuiltIn, given_probing
+from beam_align.agents.base import Agent, Budgeted, BuiltIn, given_probing
 from beam_align.agents.checkpoint import SHIPPED, Checkpoint, load_checkpoint, prefixed, under
 from beam_align.agents.learner import Learner
 from beam_env import ACCESS, ALIGN, InputError, Settings, make_settings
 from beam_env.errors import unknown
-from beam_env.fields import options_of
+from beam_env.fields import checked, options_of
 from beam_env.settings import PROBING
 
 ORACLE = "oracle"
+
+
+_BUDGET = options_of(Budgeted)["budget"]
 
 
 @dataclass(frozen=True)
@@ -153,9 +156,7 @@ def new_entrant(name: str, settings: Settings, options: dict[str, Any]) -> Entra
     accepted = option_names(cls)
     options = {key: value for key, value in options.items() if value is not None}
     # The budget caps every agent, so it is the one option that an agent need not take.
-    budget = options.get("budget") if "budget" in accepted else options.pop("budget", None)
-    if budget is not None and not (isinstance(budget, int | np.integer) and budget >= 1):
-        raise InputError(f"budget must be a whole number of at least 1, not {budget!r}")
+    budget = checked(_BUDGET, options.get("budget") if "budget" in accepted else options.pop("budget", None))
     for key in options.keys() - accepted:
         raise InputError(f"{key} does not apply to {name}: {unknown('option', key, accepted)}")
     if issubclass(cls, BuiltIn):

@@ -28,7 +28,7 @@ RECORDED = Path(__file__).parent / "results"
 class Result:
     """One agent's scores on a list of episodes."""
 
-    facts: dict[str, Any]  # the agent, the environment, the seeds and the commit; see docs/formats.md
+    facts: dict[str, Any]  # the agent, the environment, the seeds and the commit; see docs/architecture.md
     gain: np.ndarray  # float32 [episodes, slots]; NaN after the end of a shorter episode
     probes: np.ndarray  # int32 [episodes, slots]
 
@@ -85,7 +85,7 @@ class Result:
 
     def by_slot(self, figure: str) -> list[float]:
         """The mean of `gain`, `probes` or `reward` in each slot."""
-        return np.nanmean(self.per_slot(figure), 0, dtype=np.float64).tolist()
+        return np.asarray(np.nanmean(self.per_slot(figure), 0, dtype=np.float64)).tolist()
 
     def summary(self) -> dict[str, Any]:
         """The figures that the command line prints."""
@@ -95,8 +95,8 @@ class Result:
             times, tries = self.per_slot("access_time_ms"), figures["probes_converged"]
             figures |= {
                 "access_time_ms": self.mean("access_time_ms"),
-                "access_time_p95_ms": float(np.nanpercentile(times, 95, method="inverted_cdf")),
-                "energy_uj": energy_uj(tries, self.facts["settings"].get("antennas", Settings.antennas)),
+                "access_time_p95_ms": tries and float(np.nanpercentile(times, 95, method="inverted_cdf")),
+                "energy_uj": tries and energy_uj(tries, self.facts["settings"].get("antennas", Settings.antennas)),
                 "first_try": self.mean("first_try"),
             }
         figures["gain_by_slot"] = None if figures["gain"] is None else self.by_slot("gain")

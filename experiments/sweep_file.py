@@ -98,7 +98,7 @@ def _sweep(content: Any, count: int | None, rng: np.random.Generator) -> Sweep:
 
 
 def _flattened(parameters: dict[str, Any], prefix: str = "") -> dict[str, dict[str, Any]]:
-    flat = {}
+    flat: dict[str, dict[str, Any]] = {}
     for name, spec in parameters.items():
         if "parameters" in _mapping(f"parameter {name}", spec):
             flat |= _flattened(_mapping(f"parameters of {name}", spec["parameters"]), f"{prefix}{name}.")
@@ -107,7 +107,7 @@ def _flattened(parameters: dict[str, Any], prefix: str = "") -> dict[str, dict[s
     return flat
 
 
-def _number(name: str, spec: dict[str, Any], key: str, default: float | None = None) -> float:
+def _number(name: str, spec: dict[str, Any], key: str, default: float = math.nan) -> float:
     """A number of a distribution. YAML reads 1e-4 as text."""
     try:
         if math.isfinite(value := float(spec.get(key, default))):
@@ -146,7 +146,7 @@ def _draw(name: str, spec: dict[str, Any], rng: np.random.Generator) -> Any:
     continuous: dict[str, Callable[[], float]] = {
         "uniform": lambda: rng.uniform(*bounds()),
         "log_uniform": lambda: math.exp(rng.uniform(*bounds())),
-        "log_uniform_values": lambda: math.exp(rng.uniform(*map(math.log, bounds()))),
+        "log_uniform_values": lambda: math.exp(rng.uniform(math.log(bounds()[0]), math.log(bounds()[1]))),
         "normal": normal,
         "log_normal": lambda: math.exp(normal()),
     }

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from beam_align.agents.base import NoOptions
 from beam_align.agents.checkpoint import WEIGHTS_FILE, load_checkpoint, save_checkpoint
-from beam_align.agents.learner import PROGRESS_FILE, Training
+from beam_align.agents.learner import PROGRESS_FILE, Learner, Training
 from beam_align.experiments.evaluation import choose_episodes, evaluate
 from beam_align.experiments.registry import (
     Entrant,
@@ -84,6 +84,8 @@ def prepare(plan: Plan, episodes: int | None = None) -> tuple[Entrant, Any]:
         entrant.seen = np.union1d(entrant.seen, RecordedSource(entrant.settings).fingerprints(0))
     for split in ("validation", "test"):
         choose_episodes(entrant, entrant.settings.replace(split=split), episodes, 0)
+    if entrant.budget and "budget" not in entrant.options and isinstance(entrant.agent, Learner):
+        evaluate(entrant, 1, split="validation")  # an agent that ignores the budget breaks it now or never
     return entrant, recipe
 
 

@@ -30,7 +30,7 @@ def draw_track(key: int, site: Any, track: np.ndarray) -> None:
     speed = site.slowest_mps + (site.fastest_mps - site.slowest_mps) * uniform(user, 3)
     acceleration = site.acceleration_mps2 * (2 * uniform(user, 4) - 1)
     cos, sin = phasor(heading)
-    offset = TURN_FROM * (x * sin - y * cos)
+    offset = float(TURN_FROM * (x * sin - y * cos))
     steps = int(np.ceil(site.slot_s / STEP_S - 1e-9))
     step_s = site.slot_s / steps
     turn_rate = 0.0

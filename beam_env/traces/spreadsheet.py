@@ -20,7 +20,7 @@ _SUMMARY = re.compile(r"(grand_|sub_?)?(totals?|sum|mean|average)")
 class _Columns(NamedTuple):
     powers: list[int]  # in the order of the beams
     unit: str | None
-    index: list[int]
+    indices: list[int]
     passes: list[int]
 
 
@@ -83,12 +83,12 @@ def read(table: Table, unit: str | None, first_index: int | None, beams: int) ->
     for line, cells in rows:
         if cells[0][:1].isalpha() and _SUMMARY.fullmatch(plain(cells[0])):
             raise InputError(f"{table.path}, line {line}: {cells[0]!r} is a summary and no slot; remove that row")
-    for kind, found in (("pass", columns.passes), ("beam index", [] if columns.powers else columns.index)):
+    for kind, found in (("pass", columns.passes), ("beam index", [] if columns.powers else columns.indices)):
         if len(found) > 1:
             raise InputError(f"{table.path}: columns {found[0] + 1} and {found[1] + 1} could both be the {kind}")
     passes = pass_names(table, rows, columns.passes[0]) if columns.passes else None
     if not columns.powers:
-        indices = beams_from_zero(table.path, table.numbers(rows, columns.index)[:, 0], beams, first_index)
+        indices = beams_from_zero(table.path, table.numbers(rows, columns.indices)[:, 0], beams, first_index)
         return from_indices(table.path, indices, passes, beams)
     values = table.numbers(rows, columns.powers)
     first = values[:, 0]

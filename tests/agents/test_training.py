@@ -97,7 +97,8 @@ def test_an_interrupted_rl_run_goes_on(monkeypatch, name):
 
 def test_a_killed_run_holds_its_folder_and_then_resumes(cli, refused):
     words = ["train", "--agent", "cnn", "--out", "run", "--steps=640", "--batch_size=2", "--episodes=2"]
-    code = f"from beam_align.agents import learner; learner.SAVE_EVERY_S = 0; from beam_align.experiments.run import main; main({words})"
+    code = "from beam_align.agents import learner; learner.SAVE_EVERY_S = 0\n"
+    code += f"from beam_align.experiments.run import main; main({words})"
     with subprocess.Popen([sys.executable, "-c", code]) as process:
         while not Path("run/progress.safetensors").exists():
             assert process.poll() is None

@@ -181,7 +181,8 @@ def test_a_given_setting_beats_its_scenario():
 
 
 ODD = {
-    "speed_mps": [0, (0, 500)], "acceleration_mps2": [0, 100], "slots": [1, 30], "clusters": [0, 1], "radius_m": [0, 1e4],
+    "speed_mps": [0, (0, 500)], "acceleration_mps2": [0, 100], "slots": [1, 30], "clusters": [0, 1],
+    "radius_m": [0, 1e4],
     "tx_power_dbm": [-100, 100], "noise_dbm": [-200, 0], "blockage": [0.5, 1], "slot_ms": [0.001, 10_000],
     "measurement": ["power", "rsrp"], "k_factor_db": [-50, 100], "shadowing_db": [0, 20], "scatterers": [1, 3],
     "implementation_loss_db": [0, 100], "blockage_loss_db": [0, 100], "carrier_ghz": [0.1, 1000],

@@ -72,7 +72,8 @@ def test_the_figures_equal_a_plain_loop_over_the_environment(root):
     gains = np.array(gains)
     expected = {
         "gain": gains.mean(), "gain_converged": gains[:, 5:].mean(), "probes": 2.9, "probes_converged": 3,
-        "reward": np.mean(rewards), "loss_db": np.minimum(-10 * np.log10(gains), 30).mean(), "top1": (gains == 1).mean(),
+        "reward": np.mean(rewards), "loss_db": np.minimum(-10 * np.log10(gains), 30).mean(),
+        "top1": (gains == 1).mean(),
     }  # fmt: skip
     assert {name: printed[name] for name in expected} == pytest.approx(expected, abs=1e-5)
     assert printed["gain_by_slot"] == pytest.approx(gains.mean(0))

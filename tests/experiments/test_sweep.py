@@ -37,7 +37,8 @@ def test_a_sweep_chooses_on_validation_and_resumes(cli, refused):
 
 def test_a_failed_trial_fails_the_sweep_and_keeps_the_others(refused):
     Path("lr.yaml").write_text(
-        "method: grid\nparameters: {agent: {value: cnn}, steps: {value: 4}, episodes: {value: 2}, lr: {values: [1e-3, 1e30]}}"
+        "method: grid\nparameters: {agent: {value: cnn}, steps: {value: 4}, episodes: {value: 2},"
+        " lr: {values: [1e-3, 1e30]}}"
     )
     assert "1 of 2 trials failed" in refused("sweep", "lr.yaml")
     assert len(json.loads(Path("runs/lr/sweep.json").read_text())["trials"]) == 1
