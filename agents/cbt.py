@@ -175,11 +175,19 @@ class CbtAgent(NetworkLearner):
         self, signal: np.ndarray, gains: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Equally likely episodes: mirrored about broadside, and in a new phase."""
-        if self.inputs == "wide" and self.settings.source == "simulator":
+        s = self.settings
+        if s.source == "sweeps" and s.beam_spacing == "sine":
+            # Recorded data is scarce, and with DFT beams a turn by whole wide beams is exact.
+            turn = rng.integers(s.wide_beams, size=(len(signal), 1, 1))
+            signal, gains = (
+                np.take_along_axis(values, (np.arange(beams) + turn * (beams // s.wide_beams)) % beams, -1)
+                for values, beams in ((signal, s.wide_beams), (gains, s.narrow_beams))
+            )
+        if self.inputs == "wide" and s.source != "rays":
             mirror = rng.random((len(signal), 1, 1)) < 0.5
             signal = np.where(mirror, signal[..., ::-1].conj(), signal)
             gains = np.where(mirror, gains[..., ::-1], gains)
-        if self.settings.measurement == "complex":
+        if s.measurement == "complex":
             signal = signal * np.exp(2j * np.pi * rng.random((*signal.shape[:2], 1), np.float32))
         return signal, gains
 
