@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from beam_align.agents.access_search import GuessAndSearch, SearchOptions
-from beam_align.agents.fitting import NetworkLearner, low_precision
+from beam_align.agents.fitting import NetworkLearner, check_step_size, low_precision
 from beam_align.agents.learner import Training
 from beam_align.agents.local_probing import ProbeAround
 from beam_align.agents.play import play
@@ -110,6 +110,7 @@ class Brnn(NetworkLearner):
     def train(self, run: Training) -> None:
         """Learn from the histories that its own search finds."""
         recipe = run.recipe
+        check_step_size(recipe.batch_size * self.options.window * LAYERS * CELLS * 64)
         envs = make_batch(self.settings.replace(split="train"), max(SLOTS_A_COLLECTION // self.settings.slots, 1))
         searcher = self.searcher()
 

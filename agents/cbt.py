@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from beam_align.agents.base import budget_option
 from beam_align.agents.cbt_network import LAYERS, WIDTH, CbtNetwork
-from beam_align.agents.fitting import NetworkLearner, low_precision, muon_and_adam, soft_cross_entropy
+from beam_align.agents.fitting import NetworkLearner, check_step_size, low_precision, muon_and_adam, soft_cross_entropy
 from beam_align.agents.learner import Training
 from beam_align.agents.play import play
 from beam_env import InputError, Settings, codebook
@@ -131,6 +131,7 @@ class CbtAgent(NetworkLearner):
         batch = recipe.batch_size or (PAPER_BATCH if paper else FAST_BATCH)
         steps = recipe.steps or (PAPER_EPOCHS * PAPER_EPISODES // batch if paper else FAST_STEPS)
         lr = recipe.lr or (PAPER_LR if paper else FAST_LR)
+        check_step_size(batch * self.settings.slots * WIDTH * (200 + 8 * len(self.columns)))
         envs = make_batch(self.plain.replace(split="train"), batch * BATCHES_A_COLLECTION)
         player = self._data_collector()
         self.network.use_dropout(paper or self.settings.source == "sweeps")

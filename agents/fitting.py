@@ -13,6 +13,7 @@ from beam_env import InputError
 
 WARMUP_SHARE = 0.03
 DECAY_SHARE = 0.7
+STEP_LIMIT_BYTES = 16 * 2**30
 
 
 def to_arrays(module: nn.Module) -> dict[str, np.ndarray]:
@@ -71,6 +72,15 @@ def muon_and_adam(network: nn.Module, lr: float) -> list[torch.optim.Optimizer]:
         torch.optim.Muon(matrices, lr, weight_decay=0.01, momentum=0.9, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
         torch.optim.Adam(others, lr, betas=(0.9, 0.99), fused=True),
     ]
+
+
+def check_step_size(size: int) -> None:
+    """Refuse a training step whose activations would take about this many bytes, if that is too much."""
+    if size > STEP_LIMIT_BYTES:
+        raise InputError(
+            f"one training step would take about {size / 2**30:,.0f} GiB, past the limit of "
+            f"{STEP_LIMIT_BYTES >> 30} GiB; use a smaller --batch_size"
+        )
 
 
 def soft_cross_entropy(logits: Tensor, gains: Tensor, sharpness: float = 1.0) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from beam_align.agents.base import Budgeted
-from beam_align.agents.fitting import NetworkLearner, low_precision, muon_and_adam, soft_cross_entropy
+from beam_align.agents.fitting import NetworkLearner, check_step_size, low_precision, muon_and_adam, soft_cross_entropy
 from beam_align.agents.learner import Training
 from beam_align.agents.tracker_network import Frontend, Outlook, TrackerNetwork, probe_scores
 from beam_env import Settings
@@ -87,8 +87,9 @@ class NeuralTracker(NetworkLearner):
         return align_action(flags, outlook.serve.argmax(-1).cpu().numpy())
 
     def train(self, run: Training) -> None:
-        pairs = run.recipe.batch_size
-        envs = make_batch(self.settings.replace(split="train"), 2 * pairs)
+        pairs, s = run.recipe.batch_size, self.settings
+        check_step_size(2 * pairs * s.slots * s.narrow_beams * self.options.width * 64)
+        envs = make_batch(s.replace(split="train"), 2 * pairs)
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             for later in range(step, step + 20):

@@ -121,7 +121,7 @@ def agent_class(name: str, env_id: str = ALIGN) -> Any:
     """The class behind a built-in name, or a user's class given as `module:Class`."""
     if ":" in name:
         if (here := str(Path.cwd())) not in sys.path:
-            sys.path.append(here)
+            sys.path.insert(0, here)
         try:
             found = pkgutil.resolve_name(name)
         except (ImportError, AttributeError, ValueError, SyntaxError) as error:

@@ -29,7 +29,9 @@ def test_the_wheel_holds_every_file_under_two_names(root, tmp_path):
         for file in (source / folder).rglob("*.*")
         if file.is_file()
     }
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "-o", "dist", source], check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "-o", "dist", source], check=True, capture_output=True
+    )
     with zipfile.ZipFile(next((tmp_path / "dist").glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
 
@@ -55,5 +57,9 @@ def test_recorded_results_are_what_the_code_gives_today(name):
 def test_a_run_folder_of_format_1_opens(root, cli):
     folder = root / "tests/stored/format-1"
     figures = json.loads((folder / "result.json").read_text())["figures"]
-    assert cli("evaluate", "--agent", "dqn", "--checkpoint", folder, "--episodes=8")["gain"] == pytest.approx(figures["gain"], abs=1e-4)
-    assert cli("leaderboard", "--only", "--episodes=8", "--runs", folder)["rows"][1]["reward"] == pytest.approx(figures["reward"])
+    assert cli("evaluate", "--agent", "dqn", "--checkpoint", folder, "--episodes=8")["gain"] == pytest.approx(
+        figures["gain"], abs=1e-4
+    )
+    assert cli("leaderboard", "--only", "--episodes=8", "--runs", folder)["rows"][1]["reward"] == pytest.approx(
+        figures["reward"]
+    )

@@ -27,6 +27,8 @@ class RecordedSource:
             )
         self._starts, self._lengths = starts[chosen], lengths[chosen]
         self.count = len(self._starts)
+        if self.recording.kind == "rays":
+            self._probe_weights, self._narrow_weights = codebook.weights(settings), codebook.weights(settings, "narrow")
 
     def _trajectory(self, seeds: Any, numbers: np.ndarray) -> np.ndarray:
         return (np.array([derive(seed, 0) for seed in seeds]) % len(self._starts) + numbers) % len(self._starts)
@@ -48,7 +50,7 @@ class RecordedSource:
             draw_uniforms(episodes.key[rows], CARRIER, turns)
             scale = 10 ** ((s.tx_power_dbm - s.noise_dbm - s.implementation_loss_db) / 20)
             channel = labels * scale * np.exp(2j * np.pi * turns)[..., None]
-            response, powers = channel @ codebook.weights(s), np.abs(channel @ codebook.weights(s, "narrow")) ** 2
+            response, powers = channel @ self._probe_weights, np.abs(channel @ self._narrow_weights) ** 2
         else:
             powers = (labels == np.arange(s.narrow_beams)).astype(np.float32) if recording.kind == "indices" else labels
             response = np.sqrt(powers) if recording.sweeps is None else recording.sweeps[slots]

@@ -118,6 +118,8 @@ def test_two_seeds_share_no_episode(cli):
         ("evaluate --agent ca-lstm --env_id=BeamAccess-v0", "does not play"),
         ("train --agent random", "cannot be trained"),
         ("train --agent cnn --steps=0", "steps must be"),
+        ("train --agent neural-tracker --env.slots=50000", "past the limit"),
+        ("train --agent ca-lstm --budget=7", "where the budget allows 7"),
         ("train --agent cnn --env.split=test", "split does not apply"),
         ("train --agent cnn --device=abacus", "abacus"),
         ("train --agent cnn --out my_module.py", "is a file"),
