@@ -166,6 +166,7 @@ class BrnnAlign(Brnn, ProbeAround):
     @dataclass(frozen=True)
     class Options(BrnnOptions, ProbeAround.Options):
         window: int = with_default(BrnnOptions, "window", 8)
+        budget: int = with_default(ProbeAround.Options, "budget", 6)
 
     def guess(self, heard: Heard, state: np.ndarray) -> np.ndarray:
         return self.remember_and_predict(state, np.arange(len(state)), state["beam"], np.ones(len(state), bool))

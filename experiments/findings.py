@@ -13,6 +13,7 @@ from beam_align.experiments.results import Result
 from beam_env import SCENARIOS
 
 Lines = list[list[str]]
+RECIPES = {".paper": "the paper's recipe", ".short": f"fast, {studies.SHORT_STEPS} steps", "": "fast (default)"}
 CLOSE = 0.02  # in G_N: what we take the paper's "close" to mean
 
 
@@ -54,8 +55,8 @@ class Findings:
     def tables(self) -> dict[str, Lines]:
         """Every table by its name."""
         makers: list[Callable[[], Lines]] = [
-            self.calibration, self.replication, self.claims, self.recipes, self.refinement, self.fine_tuned,
-            self.trackers, self.margins, self.access, self.generalisation,
+            self.calibration, self.replication, self.claims, self.recipes, self.by_recipe, self.refinement,
+            self.fine_tuned, self.trackers, self.margins, self.access, self.generalisation,
         ]  # fmt: skip
         return {maker.__name__: maker() for maker in makers}
 
@@ -112,12 +113,22 @@ class Findings:
     def recipes(self) -> Lines:
         paper = self.results["cnn-lstm.paper"].facts["training"]["seconds"]
         lines = [["cnn-lstm", "G_N in slots 6 to 10", "against the paper's recipe", "seconds", "share of the time"]]
-        for recipe, name in (("paper", "cnn-lstm.paper"), ("fast", "cnn-lstm")):
+        for variant, recipe in RECIPES.items():
+            name = f"cnn-lstm{variant}"
             seconds = np.mean([result.facts["training"]["seconds"] for result in self.seeds(name)])
-            gap = "" if recipe == "paper" else f"{(self.draws(name) - self.draws('cnn-lstm.paper')).interval():+.3f}"
+            gap = "" if variant == ".paper" else f"{(self.draws(name) - self.draws('cnn-lstm.paper')).interval():+.3f}"
             lines.append(
                 [recipe, f"{self.draws(name).interval():.3f}", gap, f"{seconds:,.0f}", f"{seconds / paper:.0%}"]
             )
+        return lines
+
+    def by_recipe(self) -> Lines:
+        lines = [["agent", "Ma et al.", *RECIPES.values()]]
+        for name in ("sampled-dnn", "cnn", "cnn-lstm", *studies.ADAPTIVE[::2]):
+            theirs = published_gain(name) or 0
+            ours = [self.mean(name + variant) if name + variant in self.results else None for variant in RECIPES]
+            cells = ["" if gain is None else f"{gain:.3f} ({gain - theirs:+.3f})" for gain in ours]
+            lines.append([name, f"{theirs:.3f}", *cells])
         return lines
 
     def _gain_and_cost(self, title: str, names: dict[str, str]) -> Lines:

@@ -34,6 +34,7 @@ TRACKER_BUDGETS = {
 ACCESS_SEARCHES = ("exhaustive", "two-level", "hooke-jeeves", "neighbour-search", "hold")
 TRAVELLERS = ("bayes-tracker", "neural-tracker", "brnn-lstm", "neural-tracker-wide", "ppo", "ca-lstm")
 FINE_TUNING = {"steps": 400, "lr": 0.003}
+SHORT_STEPS = 350  # with these, the fast recipe takes cnn-lstm to where the paper's recipe ends
 SCENARIO_EPISODES = 1_024
 
 # The shipped weights, and how they were trained.
@@ -67,7 +68,8 @@ def trainings() -> dict[str, Plan]:
         name: Plan(name) for name in ("sampled-dnn", "cnn", "cnn-lstm", *ADAPTIVE, "recurrent-ppo", "dqn")
     }
     plans |= {f"{name}.seed{seed}": Plan(name, seed=seed) for name in THREE_SEEDS for seed in (1, 2)}
-    plans["cnn-lstm.paper"] = Plan("cnn-lstm", options={"recipe": "paper"})
+    plans |= {f"{name}.paper": Plan(name, options={"recipe": "paper"}) for name in ("sampled-dnn", "cnn", "cnn-lstm")}
+    plans |= {f"{name}.short": Plan(name, options={"steps": SHORT_STEPS}) for name in ("cnn-lstm", *ADAPTIVE[::2])}
     plans["brnn-lstm-access.classification"] = Plan("brnn-lstm", ACCESS, options={"head": "classification"})
     for dbm in OTHER_POWERS:
         plans[f"ca-lstm.{dbm}dBm"] = Plan("ca-lstm", ALIGN, {"tx_power_dbm": dbm}, FINE_TUNING, init_from="ca-lstm")
