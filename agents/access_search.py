@@ -10,6 +10,12 @@ from beam_env.fields import Checked, option
 from beam_env.observation import Tried, read_access
 
 
+# Measured beams can lie within a few dB of each other. The margins shrink where the first scan's best beam stands
+# out from the median by less than this.
+FULL_CONTRAST_DB = 20.0
+SHRINKING = 1.5
+
+
 def around(beam: np.ndarray, beams: int) -> np.ndarray:
     """Signed steps [batch, beams] from a beam to every other. The two ends of an array's codebook are neighbours."""
     return (np.arange(beams) - beam[:, None] + beams / 2) % beams - beams / 2
@@ -44,7 +50,7 @@ class GuessAndSearch(BuiltIn):
     scan_slots = 1
 
     def state_fields(self) -> list[tuple[Any, ...]]:
-        return [("guess", np.float32), ("reference", np.float32), ("slot", np.int64)]
+        return [("guess", np.float32), ("reference", np.float32), ("scale", np.float32), ("slot", np.int64)]
 
     def guess(self, seen: Tried, state: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The fractional beam to start from, in the rows that begin a slot."""
@@ -54,11 +60,15 @@ class GuessAndSearch(BuiltIn):
         o, beams = self.options, self.settings.narrow_beams
         seen = read_access(obs, self.settings)
         if len(rows := np.flatnonzero(seen.slot > state["slot"])):
-            last_db, faded = seen.last_db[rows], state["reference"][rows] - o.fading_db
-            searched = (seen.slot[rows] == 1) | (last_db < faded - o.lost_db)
+            last_db, scale = seen.last_db[rows], state["scale"][rows]
+            faded = state["reference"][rows] - scale * o.fading_db
+            searched = (seen.slot[rows] == 1) | (last_db < faded - scale * o.lost_db)
             state["reference"][rows] = np.where(searched, last_db, np.maximum(last_db, faded))
             state["guess"][rows], state["slot"] = self.guess(seen, state, rows), seen.slot
-        below = np.minimum(state["reference"] - seen.power_db.max(-1), 1e3)
+        if len(rows := np.flatnonzero((seen.slot == 0) & (seen.tries == beams - 1))):
+            contrast_db = seen.power_db[rows].max(-1) - np.sort(seen.power_db[rows])[:, beams // 2]
+            state["scale"][rows] = np.minimum(contrast_db / FULL_CONTRAST_DB, 1) ** SHRINKING
+        below = np.minimum((state["reference"] - seen.power_db.max(-1)) / np.maximum(state["scale"], 1e-3), 1e3)
         if self.settings.source == "indices":  # a try hears the right beam or nothing
             below = np.where(seen.power_db.max(-1) > -100, -np.inf, np.inf)
         scanning = (below > o.lost_db) | ((seen.slot < self.scan_slots) & np.isfinite(below))

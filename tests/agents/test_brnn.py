@@ -36,3 +36,9 @@ def test_it_scans_in_mode_1_and_is_quick_in_mode_2():
     assert figures["access_time_ms"] == pytest.approx(0.2 * result.probes[:, 60:].mean())
     assert figures["access_time_ms"] <= 0.8
     assert figures["loss_db"] <= 1
+
+
+@pytest.mark.parametrize("name", ["hold", "brnn-lstm"])
+def test_the_margins_follow_beams_that_differ_by_a_few_db(site_file, name):
+    np.save(site_file, np.load(site_file) + 0.6)  # the best beam is 4 dB above the worst
+    assert evaluate(enter(name, None, ACCESS, {"traces": site_file}, {})).mean("loss_db") < 0.3
