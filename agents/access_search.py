@@ -9,7 +9,6 @@ from beam_align.agents.base import BuiltIn
 from beam_env.fields import Checked, option
 from beam_env.observation import Tried, read_access
 
-
 # Measured beams can lie within a few dB of each other. The margins shrink where the first scan's best beam stands
 # out from the median by less than this.
 FULL_CONTRAST_DB = 20.0

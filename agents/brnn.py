@@ -168,5 +168,9 @@ class BrnnAlign(Brnn, ProbeAround):
         window: int = with_default(BrnnOptions, "window", 8)
         budget: int = with_default(ProbeAround.Options, "budget", 6)
 
+    def __init__(self, settings: Settings, options: Any) -> None:
+        super().__init__(settings, options)
+        self.variant, self.follows_probing = "-wide" * self.wide, self.wide
+
     def guess(self, heard: Heard, state: np.ndarray) -> np.ndarray:
         return self.remember_and_predict(state, np.arange(len(state)), state["beam"], np.ones(len(state), bool))

@@ -71,7 +71,7 @@ class Learner(BuiltIn):
 
     Recipe: ClassVar[type[Checked]] = NoOptions
     variant = ""  # tells apart several shipped sets of weights of one agent
-    follows_probing: ClassVar[bool] = False  # whether its probing is the user's choice, and so stored with it
+    follows_probing = False  # whether its probing is the user's choice, and so stored with it
 
     def train(self, run: Training) -> None:
         """Learn the weights, going on from the run's stored progress if it has any."""

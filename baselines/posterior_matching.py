@@ -11,7 +11,7 @@ from beam_env.fields import Checked, option
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import align_action, read_align
 
-SUBCELLS = 2
+SUBCELLS = 4
 SNRS = (0.3, 3.0, 30.0, 300.0)  # at one element; the unknown gain is complex Gaussian at one of these levels
 
 

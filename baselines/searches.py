@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_align.agents.base import BuiltIn, budget_option
 from beam_align.agents.local_probing import ProbeAround
-from beam_env import Settings, codebook
+from beam_env import InputError, Settings, codebook
 from beam_env.fields import Checked, option
 from beam_env.observation import align_action, read_align
 
@@ -55,7 +55,10 @@ class Hold(ProbeAround):
         )
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        return super().choose_probing(settings) | {"rounds": 2}
+        probing = super().choose_probing(settings)
+        if probing["probe_codebook"] == "wide":
+            raise InputError("it probes the narrow beam that it holds, so it cannot keep to wide beams")
+        return probing | {"rounds": 2}
 
     def state_fields(self) -> list[tuple[Any, ...]]:
         return [*super().state_fields(), ("reference", np.float32)]

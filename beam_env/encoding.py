@@ -12,7 +12,7 @@ from beam_env.observation import align_action, read_align, wide_position
 from beam_env.settings import ALIGN, Settings
 
 REACH = 8  # narrow beams to either side of the anchor that the features show
-FADING = 0.45  # weight of each slot's evidence relative to the next, in the sum that sets the anchor
+FADING = 0.3  # weight of each slot's evidence relative to the next, in the sum that sets the anchor
 CLUTTER = 0.1  # share of the received energy that is taken to be interference
 OFFSETS = {"compact": (-3, -2, -1, 0, 1, 2, 3), "discrete": (-2, -1, 0, 1, 2)}
 COUNTS = {"compact": (3, 4, 5, 6, 8, 11, 16), "discrete": (4, 6, 8, 16)}  # of 16 wide beams
@@ -80,9 +80,8 @@ class BeamEncoding:
     def observe(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         s, rows = self.settings, np.arange(len(obs))
         heard = read_align(obs, s)
-        explained, reach = self.filter(heard)
         noise = 10 ** (-heard.level_db / 10) + CLUTTER * np.square(obs[:, : 2 * s.wide_beams]).sum(-1)
-        evidence = explained * (reach / (reach + s.wide_beams / 4)) * (CLUTTER / noise)[:, None]
+        evidence = self.filter.evidence(heard) * (CLUTTER / noise)[:, None]
         slots, total = state["slots"], state["total"]
         total *= FADING
         total[:, REACH:-REACH] += evidence

@@ -48,7 +48,7 @@ class Findings:
         for name, study in studies.studies().items():
             if studies.group_of(name) == "default" and "." not in name:
                 plays = study.weights in (None, *studies.SHIPPED_PLANS)
-                remark = "wide" if name == "neural-tracker-wide" else ""
+                remark = study.env.get("probe_codebook", "")
                 rows.append(Row([self.results[name]], "live", remark) if plays else Row(self.seeds(name), "recorded"))
         return rank(rows)
 
@@ -158,7 +158,7 @@ class Findings:
         pairs = [
             (tracker, paper)
             for tracker in ("neural-tracker", "neural-tracker-wide")
-            for paper in ("ca-lstm", "brnn-lstm")
+            for paper in ("ca-lstm", "brnn-lstm-wide", "brnn-lstm")
         ]
         pairs.append(("ppo-budget", max(fixed, key=lambda name: self.mean(name, "reward"))))
         lines = [["agent", "against", "paired difference in reward"]]

@@ -173,7 +173,7 @@ def _built_in(names: list[str], env_id: str) -> Iterator[tuple[str, str, dict[st
     for name in names:
         if name != ORACLE and (has_shipped_weights(name) or not issubclass(agent_class(name, env_id), Learner)):
             yield name, "", {}
-        if name == "neural-tracker":
+        if env_id == ALIGN and has_shipped_weights(f"{name}-wide"):
             yield name, "wide", {"probe_codebook": "wide"}
 
 

@@ -46,6 +46,7 @@ SHIPPED_PLANS = {
     "ppo": Plan("ppo"),
     "ppo-budget": Plan("ppo-budget"),
     "brnn-lstm": Plan("brnn-lstm"),
+    "brnn-lstm-wide": Plan("brnn-lstm", env={"probe_codebook": "wide"}),
     "brnn-lstm-access": Plan("brnn-lstm", ACCESS),
 }
 
