@@ -54,7 +54,7 @@ class Link:
         self.observation_space, self.action_space = make_spaces(settings)
         self.all_rows = np.arange(rows)
         self.episodes = episodes = Episodes(
-            seed=np.array([secrets.randbits(63)] * rows) ^ self.all_rows,
+            seed=np.zeros(rows, np.int64),
             number=np.full(rows, -1),
             key=np.zeros(rows, np.int64),
             slots=np.full(rows, settings.slots),
@@ -65,6 +65,7 @@ class Link:
         self.cursor[:, OVER] = 1
         self.received = np.zeros((rows, settings.probe_beams), np.complex64)  # NaN where not measured
         self.started = False
+        self._seeded = np.zeros(rows, bool)
         self._split = SPLITS.index(settings.split)
         self._action_shape = (rows, len(self.action_space.nvec))
         self._obs_shape = (rows, *self.observation_space.shape)
@@ -99,6 +100,7 @@ class Link:
             np.int64
         )
         self.episodes.number[rows[given]] = np.broadcast_to(numbers, given.shape)[given] - 1
+        self._seeded[rows[given]] = True
 
     def new_obs(self) -> np.ndarray:
         """An array for the observations of all rows."""
@@ -107,6 +109,8 @@ class Link:
     def reset(self, rows: np.ndarray, obs: np.ndarray) -> None:
         """Start the next episode in these rows, and write their first observations into those rows of `obs`."""
         episodes = self.episodes
+        if not self.started:  # drawn this late so that copies of an unused environment differ
+            episodes.seed[~self._seeded] = secrets.randbits(63) ^ self.all_rows[~self._seeded]
         kernels.next_episodes(self._split, rows, episodes.seed, episodes.number, episodes.key)
         self.source.fill(episodes, rows)
         reset: Any = kernels.access_reset if self._access else kernels.align_reset

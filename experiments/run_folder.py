@@ -14,6 +14,7 @@ from beam_align.agents.learner import PROGRESS_FILE
 from beam_env import InputError
 
 FORMAT = 1
+LOCK_FILE = ".lock"
 PLAN_FILE = "run.json"
 RESULT_FILE = "result.json"
 _OWN_FILES = (RESULT_FILE, "result.npz", "validation.json", "validation.npz", WEIGHTS_FILE, PROGRESS_FILE, PLAN_FILE)
@@ -31,7 +32,7 @@ def claim(folder: Path, plan: dict[str, Any], overwrite: bool = False, keeps_wei
         _refuse_other_content(folder, plan)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
+        lock = FileLock(folder / LOCK_FILE).acquire(timeout=0)
     except Timeout:
         raise InputError(f"another run is writing to {folder}") from None
     with lock:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
+from filelock import FileLock
 from tqdm import tqdm
 
 from beam_align.agents.files import write_whole
@@ -20,7 +21,7 @@ from beam_align.experiments.arguments import parse
 from beam_align.experiments.evaluation import choose_episodes
 from beam_align.experiments.registry import agent_class, enter, is_trainable
 from beam_align.experiments.results import load_result
-from beam_align.experiments.run_folder import RESULT_FILE, claim
+from beam_align.experiments.run_folder import LOCK_FILE, RESULT_FILE, claim
 from beam_align.experiments.sweep_file import Sweep, read_sweep
 from beam_align.experiments.tables import text_table
 from beam_env import ACCESS, ALIGN, InputError
@@ -39,6 +40,9 @@ class Trial(NamedTuple):
 
 def run_trial(trial: Trial) -> None:
     """Run a trial to its end. Its output goes to a log beside its folder."""
+    with FileLock(trial.folder / LOCK_FILE):  # a trial of a killed sweep may still be running
+        if (trial.folder / RESULT_FILE).exists():
+            return
     command = [sys.executable, "-P", "-m", "beam_align.experiments.run", *trial.words, f"--out={trial.folder}"]
     with trial.folder.with_suffix(".log").open("w") as log:
         subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | _ONE_THREAD)

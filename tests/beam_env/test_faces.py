@@ -87,6 +87,11 @@ def test_a_copy_goes_on_where_the_original_stood(env_id, make, clone):
         np.testing.assert_equal(other.reset(), env.reset())
 
 
+def test_copies_of_an_unused_environment_play_different_episodes():
+    env = gym.make(ALIGN)
+    assert (copy.deepcopy(env).reset()[0] != env.reset()[0]).any()
+
+
 @pytest.mark.filterwarnings("error")
 def test_the_usual_wrappers():
     w = gym.wrappers
