@@ -141,8 +141,7 @@ class BrnnAccess(Brnn, GuessAndSearch):
     class Options(BrnnOptions, SearchOptions):
         # A good prediction lets it judge more leniently than `hold`, for the same loss.
         accept_db: float = with_default(SearchOptions, "accept_db", 2.0)
-        second_db: float = with_default(SearchOptions, "second_db", 3.0)
-        widen_db: float = with_default(SearchOptions, "widen_db", 6.0)
+        second_db: float = with_default(SearchOptions, "second_db", 2.0)
         fading_db: float = with_default(SearchOptions, "fading_db", 0.8)
 
     variant = "-access"
