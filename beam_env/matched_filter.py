@@ -3,6 +3,7 @@
 import numpy as np
 
 from beam_env import codebook
+from beam_env.blas import product
 from beam_env.observation import Heard
 from beam_env.settings import Settings
 
@@ -20,8 +21,8 @@ class MatchedFilter:
 
     def __call__(self, heard: Heard) -> tuple[np.ndarray, np.ndarray]:
         """For each direction with response a: the energy |a^H y|^2 / |a|^2 that it explains, and |a|^2."""
-        reach = heard.measured.astype(np.float32) @ self.power
-        match = heard.signal @ self.taps
+        reach = product(heard.measured.astype(np.float32), self.power)
+        match = product(heard.signal, self.taps)
         return (match.real**2 + match.imag**2) / (reach + 1e-6), reach
 
     def evidence(self, heard: Heard) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from beam_env import codebook
+from beam_env.blas import product
 from beam_env.errors import InputError
 from beam_env.kernels.draws import CARRIER, derive, draw_uniforms
 from beam_env.settings import SPLITS, Settings
@@ -50,7 +51,10 @@ class RecordedSource:
             draw_uniforms(episodes.key[rows], CARRIER, turns)
             scale = 10 ** ((s.tx_power_dbm - s.noise_dbm - s.implementation_loss_db) / 20)
             channel = labels * scale * np.exp(2j * np.pi * turns)[..., None]
-            response, powers = channel @ self._probe_weights, np.abs(channel @ self._narrow_weights) ** 2
+            response, powers = (
+                product(channel, self._probe_weights),
+                np.abs(product(channel, self._narrow_weights)) ** 2,
+            )
         else:
             powers = (labels == np.arange(s.narrow_beams)).astype(np.float32) if recording.kind == "indices" else labels
             response = np.sqrt(powers) if recording.sweeps is None else recording.sweeps[slots]
