@@ -109,7 +109,7 @@ def _access_bars(findings: Findings, title: str, label: str, key: str, column: i
     }
     for names, values, colour, legend in (
         ([f"{name} (loss {figures['loss_db']:.2f} dB)" for name, figures in ours.items()],
-         [figures[key] for figures in ours.values()], COLOURS[1], "measured here"),
+         [figures[key] for figures in ours.values()], COLOURS[1], "ours"),
         ([f"{name} (quoted)" for name in QUOTED_ACCESS],
          [quoted[column] for quoted in QUOTED_ACCESS.values()], "#b8bfc9", "quoted by the paper"),
     ):  # fmt: skip
@@ -130,11 +130,11 @@ def draw_all(findings: Findings, access_checkpoint: Path | None) -> Iterator[tup
     yield "attention-figure-8", _distribution(findings)
     yield (
         "attention-figure-9",
-        _by_slot(findings, "Figure 9: adaptive schemes, K = 7", [*studies.ADAPTIVE[:4], "cnn-lstm"]),
+        _by_slot(findings, "Figure 9: adaptive schemes, K = 7 (cnn-lstm has 16)", [*studies.ADAPTIVE[:4], "cnn-lstm"]),
     )
     yield (
         "attention-figure-10",
-        _by_slot(findings, "Figure 10: enhanced schemes, K = 7", [*studies.ADAPTIVE[4:], "cnn-lstm"]),
+        _by_slot(findings, "Figure 10: enhanced schemes, K = 7 (cnn-lstm has 16)", [*studies.ADAPTIVE[4:], "cnn-lstm"]),
     )
     yield "gain-against-power", _by_power(findings)
     yield "gain-against-k", _by_budget(findings)
