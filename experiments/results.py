@@ -21,7 +21,7 @@ from beam_env.settings import PROBING
 FORMAT = 1
 CONVERGED = slice(5, 10)  # slots 6 to 10
 WORST_LOSS_DB = 30.0
-RECORDED = Path(__file__).parent / "results"
+RECORDED = Path(__file__).parent / "recorded"
 
 
 @dataclass(frozen=True)
