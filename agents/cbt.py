@@ -25,7 +25,7 @@ PAPER_EPISODES = 16_384  # 80% of 20,480
 PAPER_EPOCHS = 80
 PAPER_BATCH = 64
 PAPER_LR = 1.5e-3
-PAPER_DECAY = 0.9  # of the learning rate in each epoch; the paper states no rate, and a steady one overfits
+PAPER_DECAY = 0.9  # of the learning rate in each epoch; the paper states no rate, and one that stays high overfits
 FAST_STEPS = 1_200
 FAST_BATCH = 128
 FAST_LR = 7e-3
@@ -129,17 +129,18 @@ class CbtAgent(NetworkLearner):
     def train(self, run: Training) -> None:
         recipe, paper = run.recipe, run.recipe.recipe == "paper"
         batch = recipe.batch_size or (PAPER_BATCH if paper else FAST_BATCH)
-        steps = recipe.steps or (PAPER_EPOCHS * PAPER_EPISODES // batch if paper else FAST_STEPS)
         lr = recipe.lr or (PAPER_LR if paper else FAST_LR)
         check_step_size(batch * self.settings.slots * WIDTH * (200 + 8 * len(self.columns)))
         envs = make_batch(self.plain.replace(split="train"), batch * BATCHES_A_COLLECTION)
+        epoch = envs.link.source.count or PAPER_EPISODES
+        steps = recipe.steps or (max(PAPER_EPOCHS * epoch // batch, 1) if paper else FAST_STEPS)
         player = self._data_collector()
         self.network.use_dropout(paper or self.settings.source == "sweeps")
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             position = step * batch + np.arange(envs.num_envs)
             if paper:
-                position = _shuffled_epochs(position, envs.link.source.count or PAPER_EPISODES, run)
+                position = _shuffled_epochs(position, epoch, run)
             self.network.eval()
             with low_precision(run.device):
                 played = list(play(envs, player, run.derived_seed(0), position, with_labels=True))

@@ -130,7 +130,8 @@ class Settings(Checked):
     def replace(self, /, **changes: Any) -> "Settings":
         """These settings with some keyword arguments added, changed or, by None, left to their defaults."""
         keywords = self.keywords() | changes
-        return make_settings(self.env_id, **{name: value for name, value in keywords.items() if value is not None})
+        unset = {name for name in options_of(self) if keywords.get(name) is None}
+        return make_settings(self.env_id, **{name: value for name, value in keywords.items() if name not in unset})
 
     def in_force(self) -> dict[str, Any]:
         """Every setting that has an effect on this environment and source, defaults included."""

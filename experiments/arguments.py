@@ -99,9 +99,11 @@ def _parser() -> _Parser:
     return parser
 
 
-def parse(words: list[str] | None) -> argparse.Namespace:
+def parse(words: list[str]) -> argparse.Namespace:
     """The arguments, with the environment's settings in `env` and the agent's options in `options`."""
-    args, rest = _parser().parse_known_args(words)
+    # wandb writes a sweep's null as None.
+    unset = [f"--{name}=None" for name in ("budget", "checkpoint", "episodes", "init_from")]
+    args, rest = _parser().parse_known_args([word for word in words if word not in unset])
     if args.help:
         print(args.help.format_help(), _help_on_flags(args), sep="\n", end="")
         raise SystemExit(0)

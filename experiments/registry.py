@@ -154,11 +154,11 @@ def new_entrant(name: str, settings: Settings, options: dict[str, Any]) -> Entra
     """An agent as its constructor leaves it, with no weights loaded."""
     cls = agent_class(name, settings.env_id)
     accepted = option_names(cls)
+    for key in options.keys() - {*accepted, "budget"}:
+        raise InputError(f"{key} does not apply to {name}: {unknown('option', key, accepted)}")
     options = {key: value for key, value in options.items() if value is not None}
     # The budget caps every agent, so it is the one option that an agent need not take.
     budget = checked(_BUDGET, options.get("budget") if "budget" in accepted else options.pop("budget", None))
-    for key in options.keys() - accepted:
-        raise InputError(f"{key} does not apply to {name}: {unknown('option', key, accepted)}")
     if issubclass(cls, BuiltIn):
         try:
             agent = cls(settings, cls.Options(**options), **(_AGENTS[name].switches if name in _AGENTS else {}))
@@ -206,7 +206,8 @@ def enter(
 ) -> Entrant:
     """An agent with its weights. A checkpoint's settings and options hold unless others are given."""
     if checkpoint is None or (":" in name and "checkpoint" in option_names(agent_class(name))):
-        entrant = new_entrant(name, settings_for(env_id, env), options | {"checkpoint": checkpoint and str(checkpoint)})
+        own_file = {"checkpoint": str(checkpoint)} if checkpoint else {}
+        entrant = new_entrant(name, settings_for(env_id, env), options | own_file)
         if isinstance(entrant.agent, Learner):
             if not shipped_file(entrant).exists():
                 raise InputError(f"no weights ship for {name}: run `beam-align train --agent {name} --out DIR`, "

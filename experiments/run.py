@@ -12,7 +12,7 @@ def main(words: list[str] | None = None) -> int:
     """Run one command. A user's mistake ends in one line on standard error and the exit status 2."""
     stdout = sys.stdout
     try:
-        args = parse(words)
+        args = parse(sys.argv[1:] if words is None else words)
 
         def show(data: object, text: str) -> None:
             print(json.dumps(data, allow_nan=False) if args.json else text, file=stdout, flush=True)

@@ -112,6 +112,8 @@ def test_two_seeds_share_no_episode(cli):
         ("evaluate --agent random --tx_power_dbm=3", "--env.tx_power_dbm"),
         ("evaluate --agent random --env.traces=nothing.csv", "no file or folder"),
         ("evaluate --agent random --env_id=BeamAlign-v1", "BeamAlign-v0"),
+        ("evaluate --agent random --env.sped=None", "unknown setting"),
+        ("evaluate --agent random --lr=None", "does not apply"),
         ("evaluate --agent random --lr=3", "does not apply"),
         ("evaluate --agent exhaustive --budget 7 --episodes 2", "64 probes in a slot, where the budget allows 7"),
         ("evaluate --agent ca-lstm --checkpoint nothing", "no checkpoint"),
@@ -140,6 +142,11 @@ def test_flags_as_wandb_writes_them():
     )
     assert env == {"speed_mps": 20, "traces": "2024"}
     assert options == {"lr": 1e-5, "norm": False, "hidden": [64, 64], "x": None}
+
+
+def test_a_sweeps_null_means_the_default(cli):
+    words = ["evaluate", "--agent=bayes-wide", "--episodes=4"]
+    assert cli(*words, "--budget=None", "--checkpoint=None", "--env.slots=None") == cli(*words)
 
 
 def test_help_lists_an_agents_options_and_the_settings(capsys):
