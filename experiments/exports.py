@@ -35,7 +35,8 @@ def _caption(board: Board) -> str:
     changed = [f", {name}={value}" for name, value in scenario.items() if defaults.get(name, value) != value]
     source = f" of traces {scenario['trajectories']}" if scenario["trajectories"] else ""
     played = f"{scenario['episodes']:,} {scenario['split']} episodes{source}, seed {scenario['seed']}"
-    return f"{scenario['env_id']}: {played}{''.join(changed)}"
+    warmup = "; only the reward counts the warm-up slots" if scenario["env_id"] == ACCESS else ""
+    return f"{scenario['env_id']}: {played}{''.join(changed)}{warmup}"
 
 
 def _number(value: float | None, spec: str) -> str:

@@ -14,7 +14,7 @@ from beam_align.experiments.evaluation import evaluate
 from beam_align.experiments.intervals import Bootstrap, Interval
 from beam_align.experiments.registry import ORACLE, agent_class, agent_names, enter, has_shipped_weights, settings_for
 from beam_align.experiments.results import Result, load_result, recorded_results
-from beam_env import ALIGN, InputError
+from beam_env import ALIGN, InputError, Settings
 from beam_env.errors import unknown
 from beam_env.settings import PROBING
 
@@ -148,7 +148,7 @@ def gather(
     theirs = _run_rows(runs, reference, budget)
     entrants = [enter(name, None, env_id, env, options) for name in extra if name not in names]
     rows = [Row([reference])] + [Row([evaluate(entrant, episodes, seed)]) for entrant in entrants]
-    for name, label, changes in _built_in(names, settings.env_id):
+    for name, label, changes in _built_in(names, settings):
         try:
             rows.append(
                 Row([evaluate(enter(name, None, env_id, env | changes, options), episodes, seed)], folder=label)
@@ -168,12 +168,15 @@ def gather(
     return rows + [Row(group, "recorded") for group in _by_method(comparable).values()] + theirs
 
 
-def _built_in(names: list[str], env_id: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _built_in(names: list[str], settings: Settings) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """The name, a remark and further settings of each built-in agent that can play without being trained."""
+    both_tracks = settings.env_id == ALIGN and settings.source in ("simulator", "rays")
     for name in names:
-        if name != ORACLE and (has_shipped_weights(name) or not issubclass(agent_class(name, env_id), Learner)):
+        if name != ORACLE and (
+            has_shipped_weights(name) or not issubclass(agent_class(name, settings.env_id), Learner)
+        ):
             yield name, "", {}
-        if env_id == ALIGN and has_shipped_weights(f"{name}-wide"):
+        if both_tracks and has_shipped_weights(f"{name}-wide"):
             yield name, "wide", {"probe_codebook": "wide"}
 
 
