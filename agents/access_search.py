@@ -20,13 +20,13 @@ def around(beam: np.ndarray, beams: int) -> np.ndarray:
     return (np.arange(beams) - beam[:, None] + beams / 2) % beams - beams / 2
 
 
-def try_or_settle(seen: Tried, wanted: np.ndarray, settle: np.ndarray | bool = False) -> np.ndarray:
-    """Try the untried beam that is `wanted` most; settle on the strongest if told to, or if none is wanted.
+def try_or_settle(seen: Tried, wanted: np.ndarray) -> np.ndarray:
+    """Try the untried beam that is `wanted` most, or settle on the strongest if none is wanted.
 
     `wanted` is [batch, beams], and -inf for the beams not to try.
     """
     wanted = np.where(seen.tried, -np.inf, wanted)
-    settle = settle | np.isneginf(wanted.max(-1))
+    settle = np.isneginf(wanted.max(-1))
     return np.stack([np.where(settle, seen.power_db.argmax(-1), wanted.argmax(-1)), settle], -1)
 
 

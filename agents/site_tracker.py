@@ -81,9 +81,9 @@ class SiteTracker(Learner):
         for row in range(len(obs)):
             beams = np.flatnonzero(measured[row])
             belief = self._update(state["belief"][row], beams, powers[row, beams])
-            serve[row] = beams[powers[row, beams].argmax()] if len(beams) else (belief @ self.loss_db).argmin()
-            # An unmeasured beam is served only if it is expected to beat the strongest measured one.
             expected = belief @ self.loss_db
+            serve[row] = beams[powers[row, beams].argmax()] if len(beams) else expected.argmin()
+            # An unmeasured beam is served only if it is expected to beat the strongest measured one.
             other = np.where(measured[row], np.inf, expected).argmin()
             if len(beams) and not measured[row, other] and expected[other] < belief @ self.loss_db[:, beams].min(-1):
                 serve[row] = other

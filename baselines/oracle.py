@@ -2,23 +2,16 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, given_probing
-from beam_env import ACCESS, Settings
-from beam_env.observation import align_action
+from beam_align.baselines.blind import Blind
 
 
-class Oracle(BuiltIn):
-    """Serves the best beam and measures nothing, but for the one try that initial access always charges."""
+class Oracle(Blind):
+    """Serves the best beam."""
 
-    needs_array = False
     labels: Callable[[], np.ndarray]
-
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        return ({} if settings.env_id == ACCESS else {"first_probes": ()}) | given_probing(settings)
 
     def reading(self, labels: Callable[[], np.ndarray]) -> "Oracle":
         """The oracle of one batch, given that batch's `beam_gains`."""
@@ -27,7 +20,4 @@ class Oracle(BuiltIn):
         return oracle
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        s, best = self.settings, self.labels().argmax(-1)
-        if s.env_id == ACCESS:
-            return np.stack([best + s.probe_beams - s.narrow_beams, np.ones_like(best)], -1)
-        return align_action(np.zeros(s.probe_beams, bool), best)
+        return self.serve(self.labels().argmax(-1))

@@ -26,9 +26,10 @@ def _config(args: Namespace) -> dict[str, Any]:
 
 
 def _show_result(show: Show, result: Result, validation: Result | None, out: Path | None) -> None:
-    data, facts = result.as_json(), result.facts
+    facts, figures = result.facts, result.summary()
+    data = facts | {"track": result.track} | figures
     lines = [f"{facts['agent']} on {facts['episodes']:,} {facts['settings']['split']} episodes of {facts['env_id']}"]
-    for name, value in result.summary().items():
+    for name, value in figures.items():
         values = value if isinstance(value, list) else [value]
         text = " ".join("null" if one is None else f"{one:.3f}" for one in values[:10]) + " ..." * (len(values) > 10)
         lines.append(f"  {name:<19}{text}")

@@ -97,7 +97,8 @@ def _csv(board: Board) -> str:
             return value
         return "'" * printable(value).lstrip().startswith(tuple("=+-@")) + printable(value)
 
-    output, records = io.StringIO(), [record | {"scenario": _caption(board)} for record in board.records()]
+    output, caption = io.StringIO(), _caption(board)
+    records = [record | {"scenario": caption} for record in board.records()]
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([records[0], *(map(inert, record.values()) for record in records)])
     return output.getvalue()

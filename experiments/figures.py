@@ -24,15 +24,19 @@ WIDE = (8.6, 4.4)
 CONVERGED_GAIN = "$G_N$ in slots 6 to 10"
 
 
+def _legend(axes: Axes) -> None:
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
+
+
 def _lines(axes: Axes, x: Any, curves: dict[str, tuple[Any, Any]]) -> None:
-    """Our curve and the published one of each agent, either of which may be None."""
+    """Our curve of each agent, and the published one unless that is None."""
     for colour, (name, (ours, theirs)) in zip(COLOURS, curves.items(), strict=False):
-        axes.plot(x, np.full(len(x), np.nan) if ours is None else ours, "o-", color=colour, label=name, markersize=3.5)
+        axes.plot(x, ours, "o-", color=colour, label=name, markersize=3.5)
         if theirs is not None:
             axes.plot(x, theirs, "x--", color=colour, linewidth=1, markersize=4)
     axes.plot([], [], "x--", color="grey", linewidth=1, label="Ma et al. (no attention)")
     axes.set_xticks(x)
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
+    _legend(axes)
 
 
 def _by_slot(findings: Findings, title: str, names: Sequence[str]) -> Figure:
@@ -52,7 +56,7 @@ def _distribution(findings: Findings) -> Figure:
     for colour, name in zip(COLOURS, FULL_SWEEP, strict=True):
         gains = np.sort([result.per_slot("gain_converged") for result in findings.seeds(name)], axis=None)
         axes.plot(levels, np.searchsorted(gains, levels, "right") / len(gains), color=colour, label=name)
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
+    _legend(axes)
     return figure
 
 
@@ -91,7 +95,7 @@ def _prediction(checkpoint: Path | None) -> Figure:
     axes.plot(slots, [np.argmax(np.asarray(step.labels)) for step in steps], color=COLOURS[1], label="best beam")
     guesses = [(step.state["guess"][0] + 0.5) % entrant.settings.narrow_beams - 0.5 for step in steps]
     axes.plot(slots, guesses, ".", color=COLOURS[0], label="prediction")
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
+    _legend(axes)
     return figure
 
 
@@ -120,7 +124,7 @@ def _access_bars(findings: Findings, title: str, label: str, key: str, column: i
     axes.set_xscale("log")
     axes.margins(x=0.12)
     axes.invert_yaxis()
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
+    _legend(axes)
     return figure
 
 

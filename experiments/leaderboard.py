@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,10 +68,14 @@ class Board:
 
     def records(self) -> list[dict[str, Any]]:
         """One flat dictionary of numbers and text for each row."""
-        return [{k: v for k, v in row.items() if not isinstance(v, list | dict)} for row in self.as_json()["rows"]]
+        return [{k: v for k, v in row.items() if not isinstance(v, list | dict)} for row in self._rows]
 
     def as_json(self) -> dict[str, Any]:
         """All that the tables show, and more."""
+        return {"scenario": self.scenario, "rows": self._rows}
+
+    @cached_property
+    def _rows(self) -> list[dict[str, Any]]:
         rows = []
         for row, place, tied, reward, behind in self.standings:
             facts = row.results[0].facts
@@ -84,7 +89,7 @@ class Board:
                 | {"command": (facts["training"] or {}).get("command"), "commit": facts["commit"]}
                 | {"options": facts["options"], "probing": {k: facts["settings"].get(k) for k in PROBING}}
             )
-        return {"scenario": self.scenario, "rows": rows}
+        return rows
 
 
 def differences(first: Result, second: Result) -> str:

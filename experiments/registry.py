@@ -201,6 +201,14 @@ def settings_for(env_id: str | None, env: dict[str, Any]) -> Settings:
     return make_settings(env_id or ALIGN).replace(**env)
 
 
+def checkpoint_of(name: str, path: str | Path) -> Checkpoint:
+    """Read a checkpoint, unless it belongs to another agent."""
+    stored = load_checkpoint(path)
+    if stored.facts.get("agent") != name:
+        raise InputError(f"{path} belongs to the agent {stored.facts.get('agent')}, not to {name}")
+    return stored
+
+
 def enter(
     name: str, checkpoint: str | Path | None, env_id: str | None, env: dict[str, Any], options: dict[str, Any]
 ) -> Entrant:
@@ -216,10 +224,8 @@ def enter(
         return entrant
     if ":" not in name and name not in _AGENTS:
         raise unknown("agent", name, _AGENTS)
-    stored = load_checkpoint(checkpoint)
+    stored = checkpoint_of(name, checkpoint)
     facts = stored.facts
-    if facts.get("agent") != name:
-        raise InputError(f"{checkpoint} belongs to the agent {facts.get('agent')}, not to {name}")
     settings = settings_for(env_id or facts["env_id"], facts["settings"] | facts["probing"] | env)
     entrant = new_entrant(name, settings, facts["options"] | options)
     entrant.budget = options.get("budget")

@@ -21,6 +21,8 @@ from beam_env.settings import PROBING
 FORMAT = 1
 CONVERGED = slice(5, 10)  # slots 6 to 10
 WORST_LOSS_DB = 30.0
+FIGURES = ("reward", "gain", "gain_converged", "probes", "probes_converged", "loss_db", "top1")
+ACCESS_FIGURES = ("access_time_ms", "access_time_p95_ms", "energy_uj", "first_try")
 RECORDED = Path(__file__).parent / "recorded"
 
 
@@ -89,8 +91,7 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """The figures that the command line prints."""
-        names = ("reward", "gain", "gain_converged", "probes", "probes_converged", "loss_db", "top1")
-        figures: dict[str, Any] = {name: self.mean(name) for name in names}
+        figures: dict[str, Any] = {name: self.mean(name) for name in FIGURES}
         if self.facts["env_id"] == ACCESS:
             times, tries = self.per_slot("access_time_ms"), figures["probes_converged"]
             figures |= {
@@ -101,10 +102,6 @@ class Result:
             }
         figures["gain_by_slot"] = None if figures["gain"] is None else self.by_slot("gain")
         return figures | {"probes_by_slot": self.by_slot("probes")}
-
-    def as_json(self) -> dict[str, Any]:
-        """The facts and the figures in one flat object."""
-        return self.facts | {"track": self.track} | self.summary()
 
     def save(self, folder: Path, name: str = "result") -> None:
         """Write NAME.npz and then NAME.json, whose presence marks the result as complete."""

@@ -20,7 +20,7 @@ from beam_align.experiments import training
 from beam_align.experiments.arguments import parse
 from beam_align.experiments.evaluation import choose_episodes
 from beam_align.experiments.registry import agent_class, enter, is_trainable
-from beam_align.experiments.results import load_result
+from beam_align.experiments.results import ACCESS_FIGURES, load_result
 from beam_align.experiments.run_folder import LOCK_FILE, RESULT_FILE, claim
 from beam_align.experiments.sweep_file import Sweep, read_sweep
 from beam_align.experiments.tables import text_table
@@ -68,7 +68,7 @@ def _checked_words(sweep: Sweep, parameters: dict[str, Any]) -> list[str]:
                 [*words, "--validate"],
             )
             choose_episodes(entrant, entrant.settings, args.episodes, args.seed)
-        if (sweep.metric or "").startswith(("access", "energy", "first")) and entrant.settings.env_id != ACCESS:
+        if sweep.metric in ACCESS_FIGURES and entrant.settings.env_id != ACCESS:
             raise InputError(f"the metric {sweep.metric} exists only in {ACCESS}")
     except InputError as error:
         raise InputError(f"the trial `{shlex.join(words)}` cannot run: {error}") from None

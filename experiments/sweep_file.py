@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
+from beam_align.experiments.results import ACCESS_FIGURES, FIGURES
 from beam_env import InputError
 from beam_env.errors import unknown
 
 MOST_TRIALS = 10_000
 MOST_BYTES = 2**20
 _KEYS = ("program", "command", "method", "metric", "parameters", "run_cap", "name", "description", "project", "entity")
-_METRICS = ("reward", "gain", "gain_converged", "probes", "probes_converged", "loss_db", "top1")
-_ACCESS_METRICS = ("access_time_ms", "access_time_p95_ms", "energy_uj", "first_try")
 _PARAMETER_KEYS = ("value", "values", "probabilities", "distribution", "min", "max", "q", "mu", "sigma")
 
 
@@ -90,8 +89,8 @@ def _sweep(content: Any, count: int | None, rng: np.random.Generator) -> Sweep:
         return Sweep(words[start:], trials, None, True)
     metric = _mapping("metric", content["metric"], ("name", "goal"))
     name, goal = str(metric.get("name")).removeprefix("validation/"), metric.get("goal", "minimize")
-    if name not in _METRICS + _ACCESS_METRICS:
-        raise unknown("metric", metric.get("name"), [f"validation/{name}" for name in _METRICS + _ACCESS_METRICS])
+    if name not in FIGURES + ACCESS_FIGURES:
+        raise unknown("metric", metric.get("name"), [f"validation/{name}" for name in FIGURES + ACCESS_FIGURES])
     if goal not in ("minimize", "maximize"):
         raise unknown("goal", goal, ("minimize", "maximize"))
     return Sweep(words[start:], trials, name, goal == "maximize")

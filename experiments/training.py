@@ -11,12 +11,13 @@ import numpy as np
 from tqdm import tqdm
 
 from beam_align.agents.base import NoOptions
-from beam_align.agents.checkpoint import WEIGHTS_FILE, load_checkpoint, save_checkpoint
+from beam_align.agents.checkpoint import WEIGHTS_FILE, save_checkpoint
 from beam_align.agents.learner import PROGRESS_FILE, Learner, Training
 from beam_align.experiments.evaluation import choose_episodes, evaluate
 from beam_align.experiments.registry import (
     Entrant,
     agent_class,
+    checkpoint_of,
     enter,
     is_trainable,
     new_entrant,
@@ -76,10 +77,8 @@ def prepare(plan: Plan, episodes: int | None = None) -> tuple[Entrant, Any]:
     torch.manual_seed(plan.seed)
     entrant = new_entrant(plan.agent, settings, options)
     if plan.init_from:
-        start = load_checkpoint(shipped_file(entrant) if plan.init_from == SHIPPED_WEIGHTS else plan.init_from)
-        if start.facts.get("agent") != plan.agent:
-            raise InputError(f"{plan.init_from} belongs to the agent {start.facts.get('agent')}, not to {plan.agent}")
-        entrant.restore(start, plan.init_from)
+        path = shipped_file(entrant) if plan.init_from == SHIPPED_WEIGHTS else plan.init_from
+        entrant.restore(checkpoint_of(plan.agent, path), plan.init_from)
     if settings.traces:
         entrant.seen = np.union1d(entrant.seen, RecordedSource(entrant.settings).fingerprints(0))
     for split in ("validation", "test"):
