@@ -27,14 +27,10 @@ def _header(table: Table) -> Row | None:
     for line, cells in table.head:
         if set(COLUMNS) <= {plain(cell).replace("_", "") for cell in cells}:
             return line, cells
-        if (
-            len(cells) > 3
-            and not any(cells[8:])
-            and cells[0].isdecimal()
-            and len(cells[1]) == 13
-            and cells[1].endswith("00000")
-        ):
-            return None if line > table.head[0][0] and len(table.head[0][1]) > 8 else (line - 1, COLUMNS)
+        if len(cells) > 3 and sum(map(bool, cells)) > 2:
+            # The first row that is no title decides: a table with a header of its own is the user's.
+            timed = cells[0].isdecimal() and len(cells[1]) == 13 and cells[1].endswith("00000")
+            return (line - 1, COLUMNS) if timed and not any(cells[8:]) else None
     return None
 
 

@@ -35,6 +35,9 @@ def read(path, content=None, **settings):
         CLEAN.upper().replace("B,-90", "b,-90"),
         CLEAN.replace("beam_0,beam_1,beam_2", '"Beam 1 (dBm)", "Beam 2 (dBm)", "Beam 3 (dBm)"'),
         CLEAN.replace("beam_", ""),
+        CLEAN.replace("pass,", "pass,time_ms,")
+        .replace("\na,", "\n1,1700000000000,")
+        .replace("\nb,", "\n2,1700000100000,"),
         CLEAN.replace("a,-70", "#1 x,-70").replace("a,-71", "#1\u00a0x,-71") + "# a comment\n",
         CLEAN.replace("-", "\u2212"),
         CLEAN.replace("b,-50", "pass,beam_0,beam_1,beam_2\nb,-50"),
@@ -211,7 +214,7 @@ def test_milan_beams_are_levels_of_the_summed_activity(tmp_path):
     copy = "datetime,CellID,countrycode,smsin,smsout,callin,callout,internet\n" + "".join(
         f"2013-11-01 00:{step}0:00,{square},{code},,{load},,,\n" for square, step, code, load in rows
     )
-    for name, text in (("raw.txt", raw), ("copy.csv", copy)):
+    for name, text in (("raw.txt", raw), ("copy.csv", copy), ("titled.txt", "Milan\t\t\t\t\n" + raw)):
         found = read(tmp_path / name, text, narrow_beams=8)
         assert (found.labels.ravel().tolist(), found.passes.tolist()) == ([0, 7, 4, 7, 0, 2], [3, 3])
 
