@@ -13,13 +13,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's cache notices a change to a kernel's own file only, not to the kernels that it calls.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function on first use and cache it on disk. It frees the GIL and may not allocate arrays."""
+    """Compile a function on first use and cache it on disk. It frees the GIL and may not allocate arrays.
+
+    No fast-math flag may be set. Numba optimises a kernel again inside each caller, and runs another of those copies
+    when it loads them from the cache, so the first run would round differently from all later ones.
+    """
     function.__qualname__ += f"_{_SOURCES:08x}"
-    options = {"cache": True, "nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    options = {"cache": True, "nogil": True, "error_model": "numpy"}
     return numba.njit(**options, _nrt=False, no_cfunc_wrapper=True)(function)
 
 

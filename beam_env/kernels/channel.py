@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_env.kernels import kernel
+from beam_env.kernels.arithmetic import multiply_add
 from beam_env.kernels.draws import phasor
 from beam_env.kernels.motion import HEADING, X, Y
 from beam_env.kernels.paths import Paths, group_span, start_episode, steer, update_paths
@@ -41,8 +42,16 @@ def add_product(out: np.ndarray, factors: np.ndarray, rows: np.ndarray, first: i
         for n in range(out.shape[1]):
             wr, xr, yr, zr = rows[a, 0, n], rows[b, 0, n], rows[c, 0, n], rows[d, 0, n]
             wi, xi, yi, zi = rows[a, 1, n], rows[b, 1, n], rows[c, 1, n], rows[d, 1, n]
-            out[0, n] += ar * wr - ai * wi + br * xr - bi * xi + cr * yr - ci * yi + dr * zr - di * zi
-            out[1, n] += ar * wi + ai * wr + br * xi + bi * xr + cr * yi + ci * yr + dr * zi + di * zr
+            total = _plus_product((out[0, n], out[1, n]), ar, ai, wr, wi)
+            total = _plus_product(total, br, bi, xr, xi)
+            total = _plus_product(total, cr, ci, yr, yi)
+            out[0, n], out[1, n] = _plus_product(total, dr, di, zr, zi)
+
+
+@kernel
+def _plus_product(total: tuple[float, float], ar: float, ai: float, br: float, bi: float) -> tuple[float, float]:
+    """total + a * b, in complex arithmetic."""
+    return multiply_add(-ai, bi, multiply_add(ar, br, total[0])), multiply_add(ai, br, multiply_add(ar, bi, total[1]))
 
 
 @kernel

@@ -3,6 +3,7 @@
 import numpy as np
 
 from beam_env.kernels import kernel
+from beam_env.kernels.arithmetic import multiply_add
 
 # The independent streams of one episode.
 USER, CLUSTER, SCATTERER, SHADOW, CARRIER, BLOCKAGE, NOISE = range(7)
@@ -35,9 +36,15 @@ def phasor(turns: float) -> tuple[np.float32, np.float32]:
     f = np.float32
     x = f(turns - np.rint(turns)) * f(np.pi)
     q = x * x
-    sin = x * (f(1) + q * (f(-1 / 6) + q * (f(1 / 120) + q * (f(-1 / 5040) + q * (f(1 / 362880) - q * f(2.465e-8))))))
-    cos = f(1) + q * (f(-1 / 2) + q * (f(1 / 24) + q * (f(-1 / 720) + q * (f(1 / 40320) - q * f(2.705e-7)))))
-    return cos * cos - sin * sin, f(2) * sin * cos
+    sin = x * _series(q, -1 / 6, 1 / 120, -1 / 5040, 1 / 362880, -2.465e-8)
+    cos = _series(q, -1 / 2, 1 / 24, -1 / 720, 1 / 40320, -2.705e-7)
+    return multiply_add(cos, cos, -sin * sin), f(2) * sin * cos
+
+
+@kernel
+def _series(q: np.float32, a: float, b: float, c: float, d: float, e: float) -> np.float32:
+    """1 + a q + b q^2 + ... + e q^5."""
+    return multiply_add(q, multiply_add(q, multiply_add(q, multiply_add(q, multiply_add(q, e, d), c), b), a), 1)
 
 
 @kernel

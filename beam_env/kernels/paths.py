@@ -142,7 +142,8 @@ def _draw_shadowing(key: int, waves: np.ndarray) -> None:
 @kernel
 def _shadowing(waves: np.ndarray, x: float, y: float) -> float:
     """A shadowing field at a place: zero mean, unit variance, nearly Gaussian."""
-    total = np.float32(0)
-    for wave in range(SHADOW_WAVES):
-        total += phasor(waves[X, wave] * x + waves[Y, wave] * y + waves[PHASE, wave])[0]
-    return total * np.sqrt(2 / SHADOW_WAVES)
+    total = 0  # in fixed point, since only a sum of whole numbers vectorises without rounding differently
+    for wave in range(waves.shape[1]):
+        cos, _ = phasor(waves[X, wave] * x + waves[Y, wave] * y + waves[PHASE, wave])
+        total += int(np.int32(cos * np.float32(2**24)))
+    return total * (np.sqrt(2 / SHADOW_WAVES) / 2**24)

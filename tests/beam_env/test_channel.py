@@ -1,5 +1,9 @@
 """The kernel against a slow, obvious version of the equations, and against closed forms."""
 
+import os
+import subprocess
+import sys
+
 import numba
 import numpy as np
 import pytest
@@ -172,6 +176,27 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
         responses.append(batch(200).episodes.response)
     np.testing.assert_array_equal(*responses)
+
+
+PRINT_A_DIGEST_OF_PLAY = """
+import gymnasium, hashlib
+for env_id, settings in [("BeamAlign-v0", {}), ("BeamAlign-v0", {"slots": 30, "measurement": "rsrp"}),
+                         ("BeamAccess-v0", {"blockage": 0.2})]:
+    envs = gymnasium.make_vec(f"beam_env:{env_id}", 32, **settings)
+    envs.action_space.seed(0)
+    arrays = [envs.reset(seed=0)[0], envs.link.episodes.response, envs.link.episodes.gains]
+    for _ in range(25):
+        arrays += envs.step(envs.action_space.sample())[:2]
+    print(hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest())
+"""
+
+
+def test_the_run_that_compiles_the_kernels_equals_the_runs_that_load_them(tmp_path):
+    command, env = [sys.executable, "-c", PRINT_A_DIGEST_OF_PLAY], os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    compiled = subprocess.check_output(command, env=env).split()
+    assert len(compiled) == 3
+    assert list(tmp_path.rglob("*.nbc"))
+    assert subprocess.check_output(command, env=env).split() == compiled
 
 
 def test_draws_match_their_references():
