@@ -17,7 +17,8 @@ from tqdm import tqdm
 from beam_align.experiments.tables import text_table
 from beam_env import ACCESS, ALIGN, codebook
 
-REPEATS = 5
+REFERENCE = "CartPole-v1"
+REPEATS = 15
 Stepper = Callable[[], int]  # does some work, and says how many real steps that was
 
 
@@ -165,7 +166,6 @@ def _write_traces(folder: Path) -> dict[str, dict[str, Any]]:
 
 
 def _cases(full: bool, folder: Path) -> Iterator[Case]:
-    yield Case("CartPole-v1", single, {"env_id": "CartPole-v1"})
     yield Case("single", single, {})
     yield Case("batch of 1,024", batched, {"rows": 1_024})
     if not full:
@@ -198,29 +198,38 @@ def _cases(full: bool, folder: Path) -> Iterator[Case]:
 
 
 def _rate(run: Stepper, seconds: float) -> float:
-    """Steps a second: the median of a few stretches, after one call that compiles and warms up."""
+    """Steps a second over one stretch of time."""
+    steps, start = 0, time.perf_counter()
+    while not steps or time.perf_counter() - start < seconds:
+        steps += run()
+    return steps / (time.perf_counter() - start)
+
+
+def compare(run: Stepper, reference: Stepper, seconds: float) -> tuple[float, float]:
+    """Steps a second, and their ratio to the reference's: medians, after one call that compiles and warms up.
+
+    The two take turns, so that a machine whose speed drifts slows both alike.
+    """
     run()
     rates: list[float] = []
-    end = time.perf_counter() + seconds
+    ratios: list[float] = []
+    end = time.perf_counter() + 2 * seconds
     while not rates or time.perf_counter() < end:
-        steps, start = 0, time.perf_counter()
-        while not steps or time.perf_counter() - start < seconds / REPEATS:
-            steps += run()
-        rates.append(steps / (time.perf_counter() - start))
-    return float(np.median(rates))
+        rates.append(_rate(run, seconds / REPEATS))
+        ratios.append(rates[-1] / _rate(reference, seconds / REPEATS))
+    return float(np.median(rates)), float(np.median(ratios))
 
 
 def bench(seconds: float = 1.0, full: bool = False) -> tuple[dict[str, Any], str]:
     """Time the cases. Returns the figures, as data and as text."""
+    cartpole = single(REFERENCE)
+    figures = {REFERENCE: (_rate(cartpole, seconds), 1.0)}
     with tempfile.TemporaryDirectory() as folder:
-        cases = tqdm(list(_cases(full, Path(folder))), "bench", leave=False, disable=None)
-        rates = {case.name: _rate(case.make(**case.keywords), seconds) for case in cases}
-    rows = [{"case": name, "steps_per_s": rate, "ratio": rate / rates["CartPole-v1"]} for name, rate in rates.items()]
+        for case in tqdm(list(_cases(full, Path(folder))), "bench", leave=False, disable=None):
+            figures[case.name] = compare(case.make(**case.keywords), cartpole, seconds)
+    rows = [{"case": name, "steps_per_s": rate, "ratio": ratio} for name, (rate, ratio) in figures.items()]
     threads = numba.config.NUMBA_NUM_THREADS
-    lines = [
-        [name, f"{rate:,.0f}", f"{1e6 / rate:,.2f}", f"{rate / rates['CartPole-v1']:.3g}"]
-        for name, rate in rates.items()
-    ]
+    lines = [[name, f"{rate:,.0f}", f"{1e6 / rate:,.2f}", f"{ratio:.3g}"] for name, (rate, ratio) in figures.items()]
     text = text_table([["case", "steps a second", "us a step", "ratio to CartPole"], *lines])
     return {
         "threads": threads,

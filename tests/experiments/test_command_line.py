@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -158,6 +159,19 @@ def test_help_lists_an_agents_options_and_the_settings(capsys):
 def test_help_imports_nothing_heavy():
     code = "import sys, beam_align.experiments.run; assert not {'torch', 'numba', 'wandb', 'scipy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_bench_finds_the_true_ratio_on_a_machine_that_slows_down(monkeypatch):
+    from beam_align.experiments import bench
+
+    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
+
+    def work(steps):
+        clock.now += 0.001 if clock.now < 1 else 0.002
+        return steps
+
+    monkeypatch.setattr(bench, "time", clock)
+    assert bench.compare(lambda: work(30), lambda: work(10), 1)[1] == pytest.approx(3)
 
 
 def test_bench_counts_real_steps(cli):
