@@ -19,6 +19,7 @@ from beam_env.traces.table import Row, Table, plain
 
 COLUMNS = ["cellid", "datetime", "countrycode", "smsin", "smsout", "callin", "callout", "internet"]
 STEP_MS = 600_000
+RECORDED_MS = range(1_383_000_000_000, 1_389_000_000_000, STEP_MS)  # November and December 2013, and a few days more
 CHUNK_ROWS = 100_000
 
 
@@ -29,7 +30,7 @@ def _header(table: Table) -> Row | None:
             return line, cells
         if len(cells) > 3 and sum(map(bool, cells)) > 2:
             # The first row that is no title decides: a table with a header of its own is the user's.
-            timed = cells[0].isdecimal() and len(cells[1]) == 13 and cells[1].endswith("00000")
+            timed = cells[0].isdecimal() and cells[1].isdecimal() and int(cells[1]) in RECORDED_MS
             return (line - 1, COLUMNS) if timed and not any(cells[8:]) else None
     return None
 

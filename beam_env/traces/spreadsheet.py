@@ -15,6 +15,7 @@ _INDEX = re.compile(r"((best|optimal|unit_1)_?)?beam(_?(id|idx|index|no|number))
 _UNITS = {"db": "db", "dbm": "db", "dbw": "db", "mw": "linear", "w": "linear", "lin": "linear", "linear": "linear"}
 _POWER_WORDS = {"beam", "b", "power", "pwr", "p", "rsrp", "rssi", "rx", "snr", "gain", "narrow", *_UNITS}
 _SUMMARY = re.compile(r"(grand_|sub_?)?(totals?|sum|mean|average)")
+_EPOCH_SECONDS = 1e9  # any Unix time since 2001 is larger
 
 
 class _Columns(NamedTuple):
@@ -91,10 +92,22 @@ def read(table: Table, unit: str | None, first_index: int | None, beams: int) ->
         indices = beams_from_zero(table.path, table.numbers(rows, columns.indices)[:, 0], beams, first_index)
         return from_indices(table.path, indices, passes, beams)
     values = table.numbers(rows, columns.powers)
-    first = values[:, 0]
-    if not any(header[1]) and (first % 1 == 0).all() and (np.diff(first) >= 0).all() and first[-1] > first[0]:
-        raise InputError(f"{table.path}: column 1 could be a time or a pass, or a beam; add a header")
+    if not any(header[1]) and np.isfinite(values).all() and (doubtful := _unlike_powers(values)).any():
+        raise InputError(
+            f"{table.path}: column {doubtful.argmax() + 1} could be a time, a pass or a label, or a beam's power; "
+            "add a header"
+        )
     return from_powers(table.path, linear_powers(table.path, values, columns.unit, unit), passes)
+
+
+def _unlike_powers(values: np.ndarray) -> np.ndarray:
+    """Flags of the columns that hold dates, or whole numbers among fractions; and of the first if it counts up."""
+    steps, whole = np.diff(values, axis=0), (values == np.floor(values)).all(0)
+    dated, varies = values.min(0) >= _EPOCH_SECONDS, steps.any(0)
+    doubtful = (dated & (dated.mean() <= 0.5)) | (whole & varies & (whole.mean() <= 0.5))
+    if varies[0] and (steps[:, 0] >= 0).all():
+        doubtful[0] |= whole[0] or (len(steps) > 2 and np.allclose(steps[:, 0], steps[0, 0], rtol=0.05))
+    return doubtful
 
 
 def pass_names(table: Table, rows: list[Row], column: int) -> np.ndarray:

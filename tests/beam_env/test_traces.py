@@ -205,6 +205,31 @@ def test_a_pass_is_one_episode_and_a_probe_returns_its_power(site_file):
     assert slots in read(site_file).passes
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "column"),
+    [
+        ([[1, 1_700_000_400_000 + 100 * slot] for slot in range(4)], [[]] * 4, 2),  # a pass and a time, as in Milan
+        ([[0.1 * slot] for slot in range(4)], [[]] * 4, 1),
+        ([[1_700_000_000.5 + slot**2] for slot in range(4)], [[]] * 4, 1),
+        ([[]] * 4, [[1], [2], [0], [1]], 4),  # the best beam
+        ([[2], [2], [1], [1]], [[]] * 4, 1),
+    ],
+)
+def test_a_table_with_no_header_is_refused_if_a_column_may_be_no_power(tmp_path, before, after, column):
+    rows = [[*first, *powers, *last] for first, powers, last in zip(before, DB, after, strict=True)]
+    with pytest.raises(ValueError, match=f"column {column} could be a time.*add a header"):
+        read(tmp_path / "a.csv", "".join(",".join(map(str, row)) + "\n" for row in rows))
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 6])
+def test_a_table_of_nothing_but_powers_needs_no_header(tmp_path, decimals):
+    for seed in range(20):
+        powers = np.random.default_rng(seed).uniform(-110, -60, (20, 16)).round(decimals)
+        powers[:, -1] = -120  # a beam at the receiver's floor
+        np.savetxt(path := tmp_path / f"{seed}.csv", powers, "%.6f", ",")
+        assert read(path).labels.argmax(-1).tolist() == powers.argmax(-1).tolist()
+
+
 def test_milan_beams_are_levels_of_the_summed_activity(tmp_path):
     rows = [(1, 0, 39, 1), (1, 0, 0, 1), (1, 1, 39, 10), (1, 2, 39, 6), (2, 0, 39, 4), (2, 2, 39, 1)]
     raw = "".join(
