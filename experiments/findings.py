@@ -123,12 +123,10 @@ class Findings:
         return lines
 
     def by_recipe(self) -> Lines:
-        lines = [["agent", "Ma et al.", *RECIPES.values()]]
-        for name in ("sampled-dnn", "cnn", "cnn-lstm", *studies.ADAPTIVE[::2]):
-            theirs = published_gain(name) or 0
-            ours = [self.mean(name + variant) if name + variant in self.results else None for variant in RECIPES]
-            cells = ["" if gain is None else f"{gain:.3f} ({gain - theirs:+.3f})" for gain in ours]
-            lines.append([name, f"{theirs:.3f}", *cells])
+        lines = [["agent", "Ma et al.", RECIPES[".paper"], RECIPES[""]]]
+        for name in studies.PUBLISHED:
+            theirs, ours = published_gain(name) or 0, (self.mean(f"{name}.paper"), self.mean(name))
+            lines.append([name, f"{theirs:.3f}", *(f"{gain:.3f} ({gain - theirs:+.3f})" for gain in ours)])
         return lines
 
     def _gain_and_cost(self, title: str, names: dict[str, str]) -> Lines:

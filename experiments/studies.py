@@ -21,6 +21,7 @@ ADAPTIVE = [
     for rule in ("onc", "mpc")
     for front in ("cnn", "ca")
 ]
+PUBLISHED = ("sampled-dnn", "cnn", "cnn-lstm", *ADAPTIVE[::2])  # the networks that Ma et al. have figures for
 THREE_SEEDS = ("cnn-lstm", "ca-lstm", "cnn-lstm-enhanced-onc", "ca-lstm-enhanced-onc")
 OTHER_POWERS = (10, 20, 25)
 OTHER_BUDGETS = (3, 5, 9)
@@ -69,8 +70,8 @@ def trainings() -> dict[str, Plan]:
         name: Plan(name) for name in ("sampled-dnn", "cnn", "cnn-lstm", *ADAPTIVE, "recurrent-ppo", "dqn")
     }
     plans |= {f"{name}.seed{seed}": Plan(name, seed=seed) for name in THREE_SEEDS for seed in (1, 2)}
-    plans |= {f"{name}.paper": Plan(name, options={"recipe": "paper"}) for name in ("sampled-dnn", "cnn", "cnn-lstm")}
-    plans |= {f"{name}.short": Plan(name, options={"steps": SHORT_STEPS}) for name in ("cnn-lstm", *ADAPTIVE[::2])}
+    plans |= {f"{name}.paper": Plan(name, options={"recipe": "paper"}) for name in PUBLISHED}
+    plans["cnn-lstm.short"] = Plan("cnn-lstm", options={"steps": SHORT_STEPS})
     plans["brnn-lstm-access.classification"] = Plan("brnn-lstm", ACCESS, options={"head": "classification"})
     for dbm in OTHER_POWERS:
         plans[f"ca-lstm.{dbm}dBm"] = Plan("ca-lstm", ALIGN, {"tx_power_dbm": dbm}, FINE_TUNING, init_from="ca-lstm")
