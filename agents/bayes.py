@@ -9,7 +9,7 @@ from beam_align.agents.base import Budgeted, BuiltIn
 from beam_env import Settings, codebook
 from beam_env.fields import option
 from beam_env.matched_filter import MatchedFilter
-from beam_env.observation import Heard, align_action, read_align
+from beam_env.observation import Heard, align_action, likely_level_db, read_align
 
 CELLS_A_BEAM = 4
 RATES = 33
@@ -20,7 +20,6 @@ HYPOTHESES = ((0.5, 0.05, 0.3), (0.35, 0.4, 0.3), (0.15, 0.4, 1.5), (0.05, 2.0, 
 AMPLITUDE_MEMORY = 0.35
 DETECTION = 0.9  # the most that one probe tells about a direction
 HALF_DETECTION = 0.08  # the share of the array's full gain at which it tells half of that
-UNKNOWN_LEVEL_DB = 18.0  # assumed for recorded sweeps, which have no level
 MOST_PROBES = 16
 
 
@@ -76,8 +75,7 @@ class BayesTracker(BuiltIn):
 
         The phase is integrated out exactly, and the amplitude A, Gaussian around the tracked one, at its peak.
         """
-        level_db = heard.level_db + UNKNOWN_LEVEL_DB * (self.settings.source == "sweeps")
-        peak = (10 ** (np.clip(level_db, -40, 80) / 20))[:, None]
+        peak = (10 ** (np.clip(likely_level_db(heard, self.settings), -40, 80) / 20))[:, None]
         explained, reach = self.filter(heard)
         match = np.sqrt(explained * reach) * peak
         energy = (np.abs(heard.signal) ** 2).sum(-1, keepdims=True) * peak**2

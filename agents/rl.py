@@ -147,6 +147,14 @@ class _Reporter(BaseCallback):
 class Ppo(RlAgent):
     """PPO on matched-filter features, with the compact action."""
 
+    @dataclass(frozen=True)
+    class Recipe(RlRecipe):
+        steps: int = with_default(RlRecipe, "steps", 12_000_000)
+        batch_size: int = with_default(RlRecipe, "batch_size", 2_048)
+        lr: float = with_default(RlRecipe, "lr", 2e-3)
+        gamma: float = with_default(RlRecipe, "gamma", 0.75)
+        entropy: float = with_default(RlRecipe, "entropy", 0.02)
+
     algorithm = PPO
 
 

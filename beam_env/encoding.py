@@ -5,15 +5,18 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from gymnasium import spaces
 
+from beam_env.blas import product
 from beam_env.errors import InputError, unknown
 from beam_env.link import make_spaces
 from beam_env.matched_filter import MatchedFilter
-from beam_env.observation import align_action, read_align, wide_position
+from beam_env.observation import align_action, likely_level_db, read_align, wide_position
 from beam_env.settings import ALIGN, Settings
 
 REACH = 8  # narrow beams to either side of the anchor that the features show
-FADING = 0.3  # weight of each slot's evidence relative to the next, in the sum that sets the anchor
-CLUTTER = 0.1  # share of the received energy that is taken to be interference
+TRAIL = 8  # earlier anchors that the features show
+TRAIL_REACH = 12  # narrow beams, beyond which an earlier anchor only shows as far
+DRIFT = 1.5 / 64  # scale of the user's move in one slot, as a share of the narrow beams
+CLUTTER = 0.03  # share of the received energy that is taken to be interference
 OFFSETS = {"compact": (-3, -2, -1, 0, 1, 2, 3), "discrete": (-2, -1, 0, 1, 2)}
 COUNTS = {"compact": (3, 4, 5, 6, 8, 11, 16), "discrete": (4, 6, 8, 16)}  # of 16 wide beams
 
@@ -35,12 +38,12 @@ class Encoding(Protocol):
 
 
 class BeamEncoding:
-    """Features and actions relative to an anchor: the peak of the matched filter's fading sum over the slots.
+    """Features and actions relative to an anchor: the likeliest beam, by the matched filter's output so far.
 
-    `features="matched-filter"` shows the filter's output around the anchor for the last `history` slots;
-    `"raw"` shows those slots' observations, and the anchor. `action="compact"` is an offset of the served beam
-    from the anchor, and a number of wide beams to measure around the served one; `"discrete"` is a smaller choice
-    of the two as one number; `"raw"` is the environment's own.
+    `features="matched-filter"` shows that output around the anchor for the last `history` slots, the belief made from
+    it, and the earlier anchors; `"raw"` shows those slots' observations, and the anchor. `action="compact"` is an
+    offset of the served beam from the anchor, and a number of wide beams to measure around the served one;
+    `"discrete"` is a smaller choice of the two as one number; `"raw"` is the environment's own.
     """
 
     action_space: Any
@@ -62,6 +65,9 @@ class BeamEncoding:
             raise InputError(f"history must be a whole number from 1 to 1,000, not {history!r}")
         self.settings, self.history, self.raw_features, self.action = settings, history, features == "raw", action
         self.filter = MatchedFilter(settings)
+        beams = np.arange(settings.narrow_beams)
+        moves = (1 + ((beams[:, None] - beams) / (DRIFT * len(beams))) ** 2) ** -1.5  # Student's t: some users jump
+        self.moves = (moves / moves.sum(-1, keepdims=True)).astype(np.float32)
         raw_box, self.action_space = make_spaces(settings)
         if action != "raw":
             self.offsets = np.array(OFFSETS[action])
@@ -70,23 +76,28 @@ class BeamEncoding:
             self.action_space = spaces.MultiDiscrete(sizes) if action == "compact" else spaces.Discrete(np.prod(sizes))
         # Each slot leaves the raw observation, or its evidence (padded for the window), its level and its probes.
         self.kept = raw_box.shape[0] if self.raw_features else settings.narrow_beams + 2 * REACH + 2
-        size = history * self.kept + 1 if self.raw_features else (history + 1) * (2 * REACH + 1) + 2 * history + 5
+        size = history * self.kept + 1 if self.raw_features else (history + 1) * (2 * REACH + 3) + TRAIL + 2
         self.observation_space = spaces.Box(-10, 10, (size,), np.float32)
 
     def state_fields(self) -> list[tuple[Any, ...]]:
-        total = ("total", np.float32, (self.settings.narrow_beams + 2 * REACH,))
-        return [("slots", np.float32, (self.history, self.kept)), total, ("anchor", np.int64)]
+        return [
+            ("slots", np.float32, (self.history, self.kept)),
+            ("belief", np.float32, (self.settings.narrow_beams + 2 * REACH,)),
+            ("anchor", np.int64),
+            ("trail", np.float32, (TRAIL,)),
+        ]
 
     def observe(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         s, rows = self.settings, np.arange(len(obs))
         heard = read_align(obs, s)
-        noise = 10 ** (-heard.level_db / 10) + CLUTTER * np.square(obs[:, : 2 * s.wide_beams]).sum(-1)
+        noise = 10 ** (-likely_level_db(heard, s) / 10) + CLUTTER * np.square(obs[:, : 2 * s.wide_beams]).sum(-1)
         evidence = self.filter.evidence(heard) * (CLUTTER / noise)[:, None]
-        slots, total = state["slots"], state["total"]
-        total *= FADING
-        total[:, REACH:-REACH] += evidence
-        anchor = total[:, REACH:-REACH].argmax(-1)
+        slots, belief, trail = state["slots"], state["belief"], state["trail"]
+        weights = (product(belief[:, REACH:-REACH], self.moves) + 1e-9) * np.exp(evidence / CLUTTER)
+        belief[:, REACH:-REACH] = weights / weights.sum(-1, keepdims=True)
+        anchor = weights.argmax(-1)
         moved, state["anchor"] = np.where(heard.slot > 0, anchor - state["anchor"], 0), anchor
+        trail[:, 1:], trail[:, 0] = trail[:, :-1] + moved[:, None], moved
         position = (anchor + 0.5) * (2 / s.narrow_beams) - 1
         slots[:, 1:] = slots[:, :-1].copy()
         if self.raw_features:
@@ -96,8 +107,9 @@ class BeamEncoding:
         slots[:, 0, -2], slots[:, 0, -1] = heard.level_db / 40, heard.measured.mean(-1)
         windows = np.lib.stride_tricks.sliding_window_view
         around = windows(slots, 2 * REACH + 1, -1)[rows, :, anchor].reshape(len(obs), -1)
-        scalars = position, np.abs(position), np.tanh(moved / 4), evidence.max(-1), heard.slot / s.slots
-        parts = around, windows(total, 2 * REACH + 1, -1)[rows, anchor], slots[..., -2], slots[..., -1], *scalars
+        scalars = position, np.abs(position), evidence.max(-1), heard.slot / s.slots
+        past = slots[..., -2], slots[..., -1], (trail / TRAIL_REACH).clip(-1, 1)
+        parts = around, windows(belief, 2 * REACH + 1, -1)[rows, anchor], *past, *scalars
         return np.column_stack(parts).astype(np.float32)
 
     def command(self, action: np.ndarray, state: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ import numpy as np
 from beam_env.kernels.link import LEVEL_SCALE_DB
 from beam_env.settings import Settings
 
+UNKNOWN_LEVEL_DB = 18.0
+
 
 class Heard(NamedTuple):
     """An observation of BeamAlign-v0, by its parts."""
@@ -43,6 +45,11 @@ def read_align(obs: np.ndarray, settings: Settings) -> Heard:
         _count(obs[..., 3 * beams + 1], settings.slots),
         _count(obs[..., 3 * beams + 2], settings.rounds),
     )
+
+
+def likely_level_db(heard: Heard, settings: Settings) -> np.ndarray:
+    """The level, for weighing a signal against the noise. Recorded sweeps have none, and get a typical one."""
+    return heard.level_db + UNKNOWN_LEVEL_DB * (settings.source == "sweeps")
 
 
 def read_access(obs: np.ndarray, settings: Settings) -> Tried:

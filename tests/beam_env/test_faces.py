@@ -16,7 +16,7 @@ from stable_baselines3.common import env_checker
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from beam_align.agents.vec_env import BeamVecEnv
-from beam_env import ACCESS, ALIGN
+from beam_env import ACCESS, ALIGN, codebook, make_settings
 from beam_env.encoding import BeamEncoding
 from beam_env.viewer import PROBED, SERVING
 from beam_env.wrappers import Encoded
@@ -143,6 +143,34 @@ def test_the_stable_baselines_face_equals_wrapped_single_environments(encoding):
             np.testing.assert_allclose(
                 ours[3][0]["terminal_observation"], theirs[3][0]["terminal_observation"], atol=1e-4
             )
+
+
+def hearing(settings, beam, level_db):
+    """The observation of a lone path along a narrow beam, with all wide beams measured in a later slot."""
+    signal = codebook.patterns(settings, codebook.beam_sines(64, settings.beam_spacing)[[beam]])[0]
+    signal /= np.abs(signal).max()
+    return np.concatenate([signal.real, signal.imag, np.ones(16), [level_db / 40, 0.5, 0]])[None].astype(np.float32)
+
+
+def test_the_anchor_follows_clear_slots_and_sits_out_a_faint_one():
+    settings = make_settings()
+    encoding = BeamEncoding(settings)
+    state, anchors = np.zeros(1, encoding.state_fields()), []
+    for beam, level_db in [(20, 30), (22, 30), (25, 30), (50, 0), (40, 30)]:
+        assert encoding.observe(hearing(settings, beam, level_db), state)[0] in encoding.observation_space
+        anchors.append(state["anchor"][0])
+    assert anchors == [20, 22, 25, 25, 40]
+    assert state["trail"][0, :4].tolist() == [15, 15, 18, 20]
+    assert state["belief"].sum() == pytest.approx(1)
+
+
+def test_the_anchor_trusts_recorded_sweeps_although_they_have_no_level(mat_file):
+    settings = make_settings(traces=mat_file)
+    encoding = BeamEncoding(settings)
+    state = np.zeros(1, encoding.state_fields())
+    for beam in (20, 20, 20, 45):
+        encoding.observe(hearing(settings, beam, 0), state)
+    assert state["anchor"] == 45
 
 
 def test_the_compact_action_probes_around_the_served_beam():
