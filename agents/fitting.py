@@ -50,9 +50,9 @@ def restore_progress(module: nn.Module, optimizers: list[torch.optim.Optimizer],
 
 
 def low_precision(device: str) -> torch.autocast:
-    """A context that computes in bfloat16, if the processor has instructions for it."""
+    """A context that computes in bfloat16, if the processor has instructions for it and torch may use them."""
     if device == "cpu":
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     else:
         native = device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.autocast(torch.device(device).type, torch.bfloat16, enabled=native)

@@ -187,3 +187,9 @@ def test_site_tracker_learns_a_site(cli, site_file):
     learned = cli("train", "--agent", "site-tracker", f"--env.traces={site_file}", "--budget=2")
     assert (learned["episodes"], learned["probes_converged"]) == (4, 2)
     assert learned["loss_db"] < 0.1 < 3 < cli("evaluate", "--agent", "random", f"--env.traces={site_file}")["loss_db"]
+
+
+def test_training_works_where_torch_may_not_use_the_processors_bfloat16():
+    command = [sys.executable, "-m", "beam_align.experiments.run", "train", "--agent=brnn-lstm", *BRIEF, "--json"]
+    printed = subprocess.check_output([*command, "--episodes=8"], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    assert 0 < json.loads(printed)["gain"] <= 1
