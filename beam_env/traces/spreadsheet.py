@@ -103,7 +103,7 @@ def read(table: Table, unit: str | None, first_index: int | None, beams: int) ->
 def _unlike_powers(values: np.ndarray) -> np.ndarray:
     """Flags of the columns that hold dates, or whole numbers among fractions; and of the first if it counts up."""
     steps, whole = np.diff(values, axis=0), (values == np.floor(values)).all(0)
-    dated, varies = values.min(0) >= _EPOCH_SECONDS, steps.any(0)
+    dated, varies = values.min(0) >= _EPOCH_SECONDS, np.ptp(values, axis=0) > 0
     doubtful = (dated & (dated.mean() <= 0.5)) | (whole & varies & (whole.mean() <= 0.5))
     if varies[0] and (steps[:, 0] >= 0).all():
         doubtful[0] |= whole[0] or (len(steps) > 2 and np.allclose(steps[:, 0], steps[0, 0], rtol=0.05))

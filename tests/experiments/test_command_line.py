@@ -153,7 +153,7 @@ def test_a_sweeps_null_means_the_default(cli):
 def test_help_lists_an_agents_options_and_the_settings(capsys):
     with pytest.raises(SystemExit):
         main(["train", "--agent", "ppo", "--help"])
-    assert {"--gamma=0.6", "--env.tx_power_dbm=15.0"} < set(capsys.readouterr().out.split())
+    assert {"--gamma=0.75", "--env.tx_power_dbm=15.0"} < set(capsys.readouterr().out.split())
 
 
 def test_help_imports_nothing_heavy():
