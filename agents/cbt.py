@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -158,10 +157,9 @@ class CbtAgent(NetworkLearner):
                     yield self._loss(narrow, wide, self.tensor(labels[rows]), paper)
 
         if paper:
-            adam = partial(torch.optim.Adam, lr=lr, fused=True)
             self.fit(
                 run,
-                lambda: [adam(self.network.parameters())],
+                lambda: [torch.optim.Adam(self.network.parameters(), lr, fused=True)],
                 losses,
                 steps,
                 lambda done: PAPER_DECAY ** (PAPER_EPOCHS * done),

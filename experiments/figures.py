@@ -60,6 +60,11 @@ def _distribution(findings: Findings) -> Figure:
     return figure
 
 
+def _mean_gains(findings: Findings, names: list[str]) -> list[float]:
+    """The converged gain of each study, with a gap where there is no such study."""
+    return [findings.mean(name) if name in findings.results else np.nan for name in names]
+
+
 def _by_power(findings: Findings) -> Figure:
     figure, axes = new_plot(
         "transmit power in dBm", CONVERGED_GAIN, "Gain against power (ca-lstm is fine-tuned from 15 dBm)", WIDE
@@ -67,7 +72,7 @@ def _by_power(findings: Findings) -> Figure:
     published, curves = MA_ET_AL["by_tx_power"], {}
     for name in FULL_SWEEP:
         keys = [findings.at_power(name, dbm) for dbm in published["dbm"]]
-        curves[name] = [findings.mean(key) if key in findings.results else np.nan for key in keys], published.get(name)
+        curves[name] = _mean_gains(findings, keys), published.get(name)
     _lines(axes, published["dbm"], curves)
     return figure
 
@@ -79,7 +84,7 @@ def _by_budget(findings: Findings) -> Figure:
     published, curves = MA_ET_AL["by_probes_per_slot"], {}
     for name in ("ca-lstm-enhanced-onc", *studies.ADAPTIVE[::2]):
         keys = [name if budget == 7 else f"{name}.K{budget}" for budget in published["K"]]
-        curves[name] = [findings.mean(key) if key in findings.results else np.nan for key in keys], published.get(name)
+        curves[name] = _mean_gains(findings, keys), published.get(name)
     _lines(axes, published["K"], curves)
     return figure
 

@@ -35,7 +35,7 @@ class Findings:
 
     def mean(self, name: str, figure: str = "gain_converged") -> float:
         """A figure, averaged over the training seeds."""
-        return float(np.mean([result.summary()[figure] for result in self.seeds(name)]))
+        return float(np.array([result.mean(figure) for result in self.seeds(name)]).mean())
 
     def at_power(self, name: str, dbm: int) -> str:
         """The name of an agent's study at a transmit power."""
@@ -47,9 +47,10 @@ class Findings:
         rows = []
         for name, study in studies.studies().items():
             if studies.group_of(name) == "default" and "." not in name:
-                plays = study.weights in (None, *studies.SHIPPED_PLANS)
-                remark = study.env.get("probe_codebook", "")
-                rows.append(Row([self.results[name]], "live", remark) if plays else Row(self.seeds(name), "recorded"))
+                if study.needs_training:
+                    rows.append(Row(self.seeds(name), recorded=True))
+                else:
+                    rows.append(Row([self.results[name]], study.env.get("probe_codebook", "")))
         return rank(rows)
 
     def tables(self) -> dict[str, Lines]:

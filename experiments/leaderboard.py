@@ -14,7 +14,7 @@ from beam_align.agents.learner import Learner
 from beam_align.experiments.evaluation import evaluate
 from beam_align.experiments.intervals import Bootstrap, Interval
 from beam_align.experiments.registry import ORACLE, agent_class, agent_names, enter, has_shipped_weights, settings_for
-from beam_align.experiments.results import Result, load_result, recorded_results
+from beam_align.experiments.results import Result, load_result, recorded_defaults
 from beam_env import ALIGN, InputError, Settings
 from beam_env.errors import unknown
 from beam_env.settings import PROBING
@@ -27,8 +27,8 @@ class Row(NamedTuple):
     """One agent: its result, or one for each of its training seeds."""
 
     results: list[Result]
-    origin: str = "live"  # or "recorded", or "run" for a user's run folders
-    folder: str = ""
+    remark: str = ""  # a user's run folder, or the track of an agent that plays both
+    recorded: bool = False
 
     @property
     def agent(self) -> str:
@@ -38,7 +38,7 @@ class Row(NamedTuple):
     @property
     def label(self) -> str:
         """The name, with what tells it from other rows of the same agent."""
-        return f"{self.agent} ({self.folder})" if self.folder else self.agent
+        return f"{self.agent} ({self.remark})" if self.remark else self.agent
 
     def summary(self) -> dict[str, Any]:
         """The figures, averaged over the training seeds."""
@@ -85,7 +85,7 @@ class Board:
                 {"agent": row.agent, "label": row.label, "track": row.results[0].track, "rank": place, "tied": tied}
                 | row.summary()
                 | {name: value if np.isfinite(value) else None for name, value in bounds.items()}
-                | {"privileged": place is None, "recorded": row.origin == "recorded", "seeds": len(row.results)}
+                | {"privileged": place is None, "recorded": row.recorded, "seeds": len(row.results)}
                 | {"command": (facts["training"] or {}).get("command"), "commit": facts["commit"]}
                 | {"options": facts["options"], "probing": {k: facts["settings"].get(k) for k in PROBING}}
             )
@@ -153,24 +153,20 @@ def gather(
     theirs = _run_rows(runs, reference, budget)
     entrants = [enter(name, None, env_id, env, options) for name in extra if name not in names]
     rows = [Row([reference])] + [Row([evaluate(entrant, episodes, seed)]) for entrant in entrants]
-    for name, label, changes in _built_in(names, settings):
+    for name, remark, changes in _built_in(names, settings):
         try:
-            rows.append(
-                Row([evaluate(enter(name, None, env_id, env | changes, options), episodes, seed)], folder=label)
-            )
+            rows.append(Row([evaluate(enter(name, None, env_id, env | changes, options), episodes, seed)], remark))
         except InputError as error:
-            if name in extra or (only and not label):
+            if name in extra or (only and not remark):
                 raise
             print(f"left out: {error}", file=sys.stderr)
     played = {row.agent for row in rows}
-    recorded = [
-        result for result in recorded_results("default").values() if result.facts["agent"] in set(names) - played
-    ]
+    recorded = [result for result in recorded_defaults() if result.facts["agent"] in set(names) - played]
     comparable = [result.first(len(reference.gain)) for result in recorded if _within(result, budget)]
     comparable = [result for result in comparable if not differences(reference, result)]
     if len(comparable) < len(recorded) and settings.env_id == ALIGN:
         print("left out: the recorded results that are for another scenario, seed or budget", file=sys.stderr)
-    return rows + [Row(group, "recorded") for group in _by_method(comparable).values()] + theirs
+    return rows + [Row(group, recorded=True) for group in _by_method(comparable).values()] + theirs
 
 
 def _built_in(names: list[str], settings: Settings) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -205,16 +201,19 @@ def _by_method(results: list[Result]) -> dict[str, list[Result]]:
 
 def _run_rows(folders: Sequence[str], reference: Result, budget: int | None) -> list[Row]:
     """A row for each run folder. Runs that differ only in their training seeds make one row."""
-    groups: dict[str, tuple[Row, list[Any]]] = {}
+    rows: dict[str, Row] = {}
     for folder in dict.fromkeys(Path(folder).resolve() for folder in folders):
         result = load_result(folder).first(len(reference.gain))
         if difference := differences(reference, result):
             raise InputError(f"cannot rank {folder} on this leaderboard: its {difference}")
         if not _within(result, budget):
             raise InputError(f"cannot rank {folder} on this leaderboard: it takes more probes than the budget")
-        key, seed = _method(result), (result.facts["training"] or {}).get("seed")
-        key = str(folder) if key in groups and seed in groups[key][1] else key
-        row, seeds = groups.setdefault(key, (Row([], "run", folder.name), []))
-        row.results.append(result)
-        seeds.append(seed)
-    return [row for row, _ in groups.values()]
+        key = _method(result)
+        if key in rows and _training_seed(result) in map(_training_seed, rows[key].results):
+            key = str(folder)
+        rows.setdefault(key, Row([], folder.name)).results.append(result)
+    return list(rows.values())
+
+
+def _training_seed(result: Result) -> int | None:
+    return (result.facts["training"] or {}).get("seed")

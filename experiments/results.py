@@ -130,9 +130,9 @@ def load_result(folder: str | Path, name: str = "result") -> Result:
         raise InputError(f"cannot read {path}: {error}") from None
 
 
-def recorded_results(group: str) -> dict[str, Result]:
-    """The results that ship with the package in one group, by the names of their folders."""
-    return {folder.name: load_result(folder) for folder in sorted((RECORDED / group).glob("*/"))}
+def recorded_defaults() -> list[Result]:
+    """The results of the default leaderboard that ship with the package."""
+    return [load_result(folder) for folder in sorted((RECORDED / "default").glob("*/"))]
 
 
 @cache

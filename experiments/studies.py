@@ -63,6 +63,11 @@ class Study:
     options: dict[str, Any] = field(default_factory=dict)
     episodes: int | None = None
 
+    @property
+    def needs_training(self) -> bool:
+        """Whether it plays with weights that do not ship."""
+        return self.weights not in (None, *SHIPPED_PLANS)
+
 
 def trainings() -> dict[str, Plan]:
     """Every training by its name. One that fine-tunes another comes after it, and names it in `init_from`."""
@@ -129,7 +134,7 @@ def obtain(out: Path, replay: bool, retrain: bool) -> Iterator[tuple[str, Result
         if not (runs / name / RESULT_FILE).exists():
             train(replace(plan, init_from=plan.init_from and str(runs / plan.init_from)), runs / name)
     for name, study in tqdm(studies().items(), "results", leave=False, delay=1, disable=None):
-        if retrain or (replay and study.weights in (None, *SHIPPED_PLANS)):
+        if retrain or (replay and not study.needs_training):
             checkpoint = runs / study.weights if retrain and study.weights else None
             result = evaluate(enter(study.agent, checkpoint, study.env_id, study.env, study.options), study.episodes)
             (folder := out / "results" / group_of(name) / name).mkdir(parents=True, exist_ok=True)
