@@ -1,0 +1,131 @@
+"""MATLAB files: wide-beam sweeps in the layout of Ma et al. and Dou et al., or one matrix of powers."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from beam_env import codebook
+from beam_env.errors import InputError
+from beam_env.settings import Settings
+from beam_env.sources.readers.options import Options
+from beam_env.sources.readers.recording import Recording, check_size
+from beam_env.sources.readers.units import IMPOSSIBLE_DB
+
+SWEEPS = ("channel", "channel_data2")
+AMPLITUDES = "rsrp_sery_no_noise_m"
+BEST = "max_id_sery_no_noise_m"
+
+
+def read(path: Path, files: list[Path], options: Options) -> Recording:
+    """The trajectories of all files, in the files' order; or the matrix of powers in one file."""
+    variables = _shapes(files[0])
+    if not variables.keys() & {AMPLITUDES, BEST} and all(len(variables.get(name, ())) <= 2 for name in SWEEPS):
+        from beam_env.sources.readers import matrix
+
+        if len(files) > 1:
+            raise InputError(f"{path} holds several matrices ({files[0].name}, {files[1].name}, ...); name one of them")
+        flat = [name for name, shape in variables.items() if len(shape) <= 2]
+        return matrix.read(files[0], _variables(files[0], flat), variables, options)
+    options.allow(f"{path}, which holds wide-beam sweeps")
+    parts, size = [], 0
+    for file in files:
+        parts.append(_read_file(file))
+        check_size(size := size + sum(array.nbytes for array in parts[-1]), path)
+        shapes = [(*sweeps.shape[1:], powers.shape[2]) for sweeps, powers in (parts[0], parts[-1])]
+        if shapes[0] != shapes[1]:
+            raise InputError(f"{file} has (slots, wide, narrow) = {shapes[1]}, but {files[0].name} has {shapes[0]}")
+    sweeps, powers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    wide, narrow = sweeps.shape[2], powers.shape[2]
+    heard = powers.any(-1)
+    if not heard.any():
+        raise InputError(f"{path}: no beam is heard in any slot")
+    sweeps, powers, passes = sweeps[heard], powers[heard], heard.sum(-1)[heard.any(-1)]
+    facts = {"wide_beams": wide, "narrow_beams": narrow}
+    defaults = {"antennas": narrow, "beam_spacing": _likelier_spacing(sweeps[:4096], powers[:4096])}
+    reading = {
+        "layout": "MATLAB sweeps",
+        "passes_from": "trajectory",
+        "unheard_share": float((powers == 0).mean()),
+        "slots_left_out": int((~heard).sum()),
+    }
+    return Recording(str(path), "sweeps", powers, passes, facts, sweeps, defaults, reading)
+
+
+def _likelier_spacing(sweeps: np.ndarray, powers: np.ndarray) -> str:
+    """The files do not say how their beams are spaced, but only the right codebook explains their sweeps."""
+
+    def fit(spacing: str) -> float:
+        narrow = powers.shape[1]
+        settings = Settings(antennas=narrow, narrow_beams=narrow, wide_beams=sweeps.shape[1], beam_spacing=spacing)  # type: ignore[arg-type]
+        expected = np.abs(codebook.patterns(settings, codebook.beam_sines(narrow, spacing)))[powers.argmax(-1)]
+        return float(((expected * np.abs(sweeps)).sum(-1) / np.linalg.norm(expected, axis=-1)).sum())
+
+    return max(("angle", "sine"), key=fit)
+
+
+def _read_file(file: Path) -> tuple[np.ndarray, np.ndarray]:
+    variables = _variables(file, [*SWEEPS, AMPLITUDES, BEST])
+    name = next((name for name in SWEEPS if name in variables), " or ".join(SWEEPS))
+    for wanted in (name, AMPLITUDES, BEST):
+        if wanted not in variables:
+            raise InputError(f"{file} has no variable {wanted}")
+        if variables[wanted].dtype.kind not in "fiu":
+            raise InputError(f"{file}: {wanted} must hold real numbers, not {variables[wanted].dtype}")
+    parts, amplitudes = variables[name], variables[AMPLITUDES]
+    if parts.ndim != 4 or len(parts) != 2 or not parts.size:
+        raise InputError(f"{file}: {name} has shape {parts.shape}, not (2, trajectories, slots, wide beams)")
+    count, slots = parts.shape[1:3]
+    if amplitudes.ndim != 3 or amplitudes.shape[:2] != (count, slots):
+        raise InputError(f"{file}: {AMPLITUDES} has shape {amplitudes.shape}, not ({count}, {slots}, narrow beams)")
+    if variables[BEST].shape != (count, slots):
+        raise InputError(f"{file}: {BEST} has shape {variables[BEST].shape}, not ({count}, {slots})")
+    if not np.isfinite(parts).all():
+        raise InputError(f"{file}: {name} has a value that is not finite")
+    amplitudes = np.where(amplitudes > -IMPOSSIBLE_DB, amplitudes, 0)  # NaN and codes such as -999 are unheard
+    if (bad := (amplitudes < 0) | np.isinf(amplitudes)).any():
+        place = ", ".join(map(str, np.argwhere(bad)[0] + 1))
+        raise InputError(f"{file}: {AMPLITUDES}({place}) is negative or not finite")
+    strongest = amplitudes.max(-1, keepdims=True)
+    powers = (amplitudes / np.where(strongest > 0, strongest, 1)) ** 2
+    return (parts[0] + 1j * parts[1]).astype(np.complex64), powers.astype(np.float32)
+
+
+def _shapes(file: Path) -> dict[str, tuple[int, ...]]:
+    """The shape of every variable, without reading it."""
+    import h5py
+    from scipy.io import whosmat
+
+    with _readable(file):
+        if not h5py.is_hdf5(file):
+            return {name: shape for name, shape, _ in whosmat(file)}
+        with h5py.File(file) as content:  # version 7.3, which stores the axes in reverse
+            return {name: array.shape[::-1] for name, array in content.items() if isinstance(array, h5py.Dataset)}
+
+
+def _variables(file: Path, names: list[str]) -> dict[str, np.ndarray]:
+    """Those of these variables that the file has."""
+    import h5py
+    from scipy.io import loadmat
+
+    shapes = {name: shape for name, shape in _shapes(file).items() if name in names}
+    check_size(sum(8.0 * math.prod(shape) for shape in shapes.values()), file)
+    with _readable(file):
+        if not h5py.is_hdf5(file):
+            content = loadmat(file, variable_names=list(shapes))
+            return {name: np.asarray(content[name]) for name in shapes}
+        with h5py.File(file) as content:
+            return {name: np.asarray(content[name]).T for name in shapes}
+
+
+@contextmanager
+def _readable(file: Path) -> Iterator[None]:
+    from scipy.io.matlab import MatReadError
+
+    try:
+        yield
+    except (OSError, ValueError, TypeError, IndexError, MatReadError, zlib.error) as error:
+        raise InputError(f"{file} is cut short or not a MATLAB file ({error})") from None

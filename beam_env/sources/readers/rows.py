@@ -1,0 +1,76 @@
+"""The columns of a table that have a role, as arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from beam_env.errors import InputError
+from beam_env.sources.readers.cells import Labels, Numbers
+from beam_env.sources.readers.clock import Clock
+from beam_env.sources.readers.recording import check_size
+from beam_env.sources.readers.roles import Roles
+from beam_env.sources.readers.table import Table
+
+NO_TIME = "; or set trace_columns to time=none to play the rows in the file's order"
+
+
+@dataclass
+class Rows:
+    """One entry for each row of a table."""
+
+    lines: np.ndarray  # where it stands in the file
+    passes: np.ndarray  # counted from 0 in the order of first appearance
+    time: np.ndarray | None
+    beams: np.ndarray  # int [rows, beam columns]
+    powers: np.ndarray  # [rows, power columns]
+
+    def take(self, rows: Any) -> None:
+        """Keep these rows, in this order. The arrays are replaced one by one, so that few copies exist at a time."""
+        for name in ("powers", "time", "beams", "passes", "lines"):
+            if getattr(self, name) is not None:
+                setattr(self, name, getattr(self, name)[rows])
+
+
+def load_rows(table: Table, roles: Roles) -> Rows:
+    """Read the columns that have a role, in the file's order."""
+    used = sorted({*roles.passes, *roles.time, *roles.beams, *roles.powers})
+    size, count = table.most_rows, 0
+    check_size(8.0 * size * max(len(used), 4), table.path)  # sorting takes room for a few columns
+    lines, beams = np.empty(size, np.int32), np.empty((size, len(roles.beams)), np.int32)
+    powers, numbers = np.empty((size, len(roles.powers))), Numbers(table)
+    labels = {column: Labels() for column in roles.passes}
+    clock = Clock(table, roles.time, numbers, NO_TIME) if roles.time else None
+    for batch in table.batches(used):
+        rows = slice(count, count := count + len(batch.lines))
+        lines[rows] = batch.lines
+        if roles.powers:
+            powers[rows] = numbers.read(batch, roles.powers)
+        if roles.beams:
+            beams[rows] = numbers.beams(batch, roles.beams)
+        if clock:
+            clock.add(batch)
+        for column, label in labels.items():
+            label.add(batch.cells[column])
+    if not count:
+        raise InputError(f"{table.path} has no rows below its header")
+    passes = pass_numbers(table, labels, lines[:count])
+    return Rows(lines[:count], passes, clock.finish() if clock else None, beams[:count], powers[:count])
+
+
+def pass_numbers(table: Table, labels: dict[int, Labels], lines: np.ndarray) -> np.ndarray:
+    """The pass of each row, from the names that were collected in each of the pass columns."""
+    passes = np.zeros(len(lines), np.int32)
+    for column, label in labels.items():
+        numbers, names = label.finish()
+        if (missing := names.is_in(["", "nan", "n/a", "#n/a", "null"])).any():
+            line = lines[missing.to_numpy()[numbers].argmax()]
+            raise InputError(f"{table.place(line, column)}: the pass is missing")
+        if not passes.any():
+            passes = numbers
+        elif len(names) > 1:
+            pairs = pl.Series(passes.astype(np.int64) * len(names) + numbers)
+            distinct = pairs.unique(maintain_order=True)
+            passes = pairs.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32)).to_numpy()
+    return passes
