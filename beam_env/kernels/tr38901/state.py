@@ -1,0 +1,66 @@
+"""The working memory of one episode, as one record whose shapes the compiler knows.
+
+Lengths are in metres. Angles and phases are in turns: one turn is 360 degrees.
+"""
+
+import numpy as np
+
+from beam_env.kernels.compiling import VECTOR_LANES, aligned_zeros, padded
+
+MOST_CLUSTERS = 20
+RAYS = 20  # of a cluster
+DIRECT = RAYS  # the direct ray is kept as one more ray of the first tap
+EXTRA_TAPS = 4  # the two strongest clusters have three taps each
+TAP_LANES = padded(MOST_CLUSTERS + EXTRA_TAPS, VECTOR_LANES)
+
+_RAY, _TAP, _CLUSTER = (RAYS + 1, TAP_LANES), (TAP_LANES,), (MOST_CLUSTERS,)
+STATE = np.dtype(
+    [
+        # Rays. They come first, so that each of their rows starts on a cache line.
+        ("present", np.float32, _RAY),  # 1 if the tap has this ray, else 0
+        ("phase", np.float32, _RAY),
+        ("azimuth_offset", np.float32, _RAY),  # of departure, from the cluster's
+        ("zenith_offset", np.float32, _RAY),
+        ("arrival_offset", np.float32, (4, *_RAY)),  # cosine and sine of the zenith's, then of the azimuth's
+        ("wave", np.float32, (3, 2, *_RAY)),  # complex: at a row's first element; the factors to the next row, column
+        ("term", np.float32, (2, *_RAY)),  # complex: at the element that is being summed
+        # Taps: each has a copy of its cluster's values in this slot.
+        ("tap_amplitude", np.float32, (2, *_TAP)),  # of each scattered ray, and of the direct ray
+        ("tap_azimuth", np.float32, _TAP),
+        ("tap_zenith", np.float32, _TAP),
+        ("tap_travel", np.float32, (4, *_TAP)),  # in wavelengths
+        ("tap_cluster", np.int64, _TAP),
+        # Clusters, by their first delay.
+        ("length", np.float64, _CLUSTER),  # of the path: its delay times the speed of light
+        ("shadow", np.float64, _CLUSTER),  # natural logarithm of the factor on its power
+        ("power", np.float64, _CLUSTER),  # its share of the scattered power
+        ("angles", np.float64, (4, *_CLUSTER)),  # AOD, ZOD, and as drawn AOA, ZOA
+        ("image", np.float64, (3, *_CLUSTER)),  # where it seems to come from: ahead of, left of and above the start
+        ("mirror", np.float64, _CLUSTER),  # X_n of procedure A: 1 or -1
+        ("travel", np.float64, (4, *_CLUSTER)),  # the integrals of `mobility.move` over the last slot
+        ("shuffled", np.int64, (3, RAYS)),  # room to couple one tap's rays
+        # The link.
+        ("large_scale", np.float64, (7,)),  # SF and K in dB, DS in seconds, and ASD, ASA, ZSD, ZSA
+        ("ray_zenith_spread", np.float64),  # of departure, within a cluster
+        ("direct_power", np.float64),  # K / (K + 1), or 0 without a line of sight
+        ("decay", np.float64),  # of a cluster's log power, for each metre of its path
+        ("line_of_sight", np.int64),
+        ("clusters", np.int64),
+        ("taps", np.int64),
+        # The user, who moves on a line through its start.
+        ("start", np.float64, (2,)),
+        ("heading", np.float64),
+        ("direction", np.float64, (2,)),  # the heading's cosine and sine
+        ("ahead", np.float64),  # from the start to the site's edge
+        ("behind", np.float64),
+        ("stride", np.float64),  # covered in one slot
+    ]
+)
+AOD, ZOD, AOA, ZOA = range(4)
+SF, K, DS, ASD, ASA, ZSD, ZSA = range(7)
+AT_ROW, ROW_STEP, COLUMN_STEP = range(3)
+
+
+def new_state() -> np.ndarray:
+    """An array of one zeroed record."""
+    return aligned_zeros(STATE.itemsize // 4).view(STATE)

@@ -1,0 +1,135 @@
+"""The channel of 3GPP TR 38.901 as a source. docs/3gpp.md describes the model."""
+
+import numpy as np
+
+from beam_env.array import shape_of
+from beam_env.codebook import all_weights
+from beam_env.errors import InputError
+from beam_env.kernels.compiling import VECTOR_LANES, aligned_zeros, padded, record
+from beam_env.kernels.draws import BLOCKAGE, derive
+from beam_env.kernels.motion import BLOCKED, draw_blockage
+from beam_env.kernels.tr38901.channel import Memory, start_episode, wideband_channel
+from beam_env.kernels.tr38901.clusters import LIGHT_MPS
+from beam_env.kernels.tr38901.coefficients import COLUMNS_AT_ONCE
+from beam_env.kernels.tr38901.rays import OFFSETS
+from beam_env.kernels.tr38901.state import EXTRA_TAPS, TAP_LANES, new_state
+from beam_env.kernels.tr38901.user import HALF_SECTOR, position, progress
+from beam_env.settings import Settings
+from beam_env.sources.base import Episodes, Scene, Simulator
+from beam_env.sources.tr38901_tables import (
+    CARRIERS_GHZ,
+    FURTHEST_M,
+    PARAMETERS,
+    SCENARIOS,
+    USER_HEIGHT_M,
+    Condition,
+    Scenario,
+)
+
+ARC_POINTS = 41
+
+
+class Tr38901(Simulator):
+    """One sector of a UMa or UMi site, with a planar array and a moving outdoor user in each episode."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        s = settings
+        _check_carrier(s)
+        scenario = SCENARIOS[s.channel](s.carrier_ghz)
+        _check_radius(s, scenario)
+        self.taps = scenario.hidden.clusters + EXTRA_TAPS
+        self._weights, first_narrow = all_weights(s)
+        rows, columns = shape_of(s.antennas)
+        self.site = record(
+            inner_m=scenario.inner_m,
+            outer_m=float(s.radius_m),
+            height_m=scenario.height_m - USER_HEIGHT_M,
+            sight_m=scenario.sight_m,
+            slowest_mps=float(s.speed_mps[0]),
+            fastest_mps=float(s.speed_mps[1]),
+            slot_s=s.slot_ms / 1000,
+            blockage=float(s.blockage),
+            blockage_s=s.blockage_duration_ms / 1000,
+            blocked_amplitude=10 ** (-s.blockage_loss_db / 20),
+            budget_db=float(s.tx_power_dbm - s.noise_dbm - s.implementation_loss_db),
+            waves_per_m=s.carrier_ghz * 1e9 / LIGHT_MPS,
+            rows=rows,
+            columns=columns,
+            first_narrow=first_narrow,
+        )
+        near, far = scenario.near_loss, _far_loss(scenario, s.carrier_ghz)
+        hidden = _pack(scenario.hidden, [near, far, scenario.hidden_loss])
+        self.conditions = np.concatenate([hidden, _pack(scenario.visible, [near, far, far])])
+
+    def new_memory(self) -> Memory:
+        antennas, beams = self._weights.shape
+        weights = np.pad(self._weights, [(0, 0), (0, padded(beams, VECTOR_LANES) - beams)])
+        blocks = weights.reshape(antennas, -1, VECTOR_LANES).swapaxes(0, 1)
+        codebook = aligned_zeros(len(blocks), antennas, 2, VECTOR_LANES)
+        codebook[:, :, 0], codebook[:, :, 1] = blocks.real, blocks.imag
+        elements = aligned_zeros(antennas + COLUMNS_AT_ONCE - 1, 2, TAP_LANES)
+        return Memory(new_state(), elements, codebook, aligned_zeros(weights.shape[1]))
+
+    def simulate(self, memory: Memory, episodes: Episodes, rows: np.ndarray) -> None:
+        track = np.zeros((episodes.gains.shape[1], BLOCKED + 1))
+        filled = episodes.response, episodes.gains, episodes.best, episodes.channels
+        wideband_channel(self.site, self.conditions, memory, track, rows, episodes.key, *filled)
+
+    def scene(self, key: int, slot: int) -> Scene:
+        site, state, track = self.site[0], new_state()[0], np.zeros((slot + 1, BLOCKED + 1))
+        start_episode(key, site, self.conditions, state)
+        draw_blockage(derive(key, BLOCKAGE), site, track)
+        azimuths = np.linspace(-HALF_SECTOR, HALF_SECTOR, ARC_POINTS)
+        arc = np.stack([np.cos(azimuths), np.sin(azimuths)], axis=1)
+        return Scene(
+            outline=np.vstack([site["outer_m"] * arc, site["inner_m"] * arc[::-1], site["outer_m"] * arc[:1]]),
+            path=np.array([position(state, progress(state, past)) for past in range(slot + 1)]),
+            line_of_sight=bool(state["line_of_sight"] and not track[slot, BLOCKED]),
+            array_at=np.zeros(2),
+            facing=0.0,
+            scatterers=np.zeros((0, 2)),
+            visible=np.zeros(0, bool),
+        )
+
+
+def _check_carrier(settings: Settings) -> None:
+    low, high = CARRIERS_GHZ
+    if not low <= settings.carrier_ghz <= high:
+        raise InputError(f"carrier_ghz is {settings.carrier_ghz:g}, but TR 38.901 holds from {low:g} to {high:g} GHz")
+
+
+def _check_radius(settings: Settings, scenario: Scenario) -> None:
+    if not scenario.inner_m < settings.radius_m <= FURTHEST_M:
+        raise InputError(
+            f"radius_m is {settings.radius_m:g}, but channel={settings.channel!r} needs more than "
+            f"{scenario.inner_m:g} m, where its users begin, and at most {FURTHEST_M:g} m, where its path loss ends"
+        )
+
+
+def _far_loss(scenario: Scenario, carrier_ghz: float) -> tuple[float, float]:
+    """PL2 of table 7.4.1-1: 40 dB a decade from the breakpoint, whose heights are counted from 1 m above the ground."""
+    breakpoint_m = 4 * (scenario.height_m - 1) * (USER_HEIGHT_M - 1) * carrier_ghz * 1e9 / LIGHT_MPS
+    at_1m, slope = scenario.near_loss
+    return at_1m - (40 - slope) * np.log10(np.hypot(breakpoint_m, scenario.height_m - USER_HEIGHT_M)), 40.0
+
+
+def _pack(condition: Condition, loss_db: list[tuple[float, float]]) -> np.ndarray:
+    """A column of the tables as the record that the kernel reads. The largest of the path losses holds."""
+    mean, deviation = np.transpose([condition.normals[name] for name in PARAMETERS])
+    correlation = np.eye(len(PARAMETERS))
+    for names, value in condition.correlations.items():
+        a, b = map(PARAMETERS.index, names.split())
+        correlation[a, b] = correlation[b, a] = value
+    zenith, azimuth = np.radians(np.outer([condition.ray_zsa_deg, condition.ray_asa_deg], OFFSETS))
+    fields = {
+        "loss_db": np.array(loss_db),
+        "mean": mean,
+        "mixing": np.pad(deviation[:, None] * np.linalg.cholesky(correlation), [(0, 0), (0, 1)]),  # draws come in pairs
+        "ray_azimuth_spread": condition.ray_asd_deg / 360,
+        "arrival_offset": np.array([np.cos(zenith), np.sin(zenith), np.cos(azimuth), np.sin(azimuth)], np.float32),
+        **dict(zip(("zod_deg", "zod_scale", "zod_from_m", "zod_exponent"), condition.zod_offset, strict=True)),
+        **{name: value for name, value in condition._asdict().items() if np.isscalar(value)},
+    }
+    types = [(name, np.asarray(value).dtype, np.shape(value)) for name, value in fields.items()]
+    return np.array([tuple(fields.values())], types)
