@@ -4,6 +4,8 @@ Each check refuses the table with both readings, and the setting that decides. A
 doubted.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from beam_env.errors import InputError
@@ -141,53 +143,121 @@ def check_one_cell(table: Table, roles: Roles, rows: Rows) -> None:
             )
 
 
-def check_passes(table: Table, roles: Roles, slots: Rows, best: np.ndarray, gaps: bool) -> None:
-    """Refuse passes that the table's other columns, or its own order, would explain far better.
+def check_one_user(table: Table, roles: Roles, rows: Rows, slots: np.ndarray) -> None:
+    """Refuse slots that may join the strongest beams of several users, who take turns in one of the other columns."""
+    seen = np.flatnonzero(rows.lines <= table.sample.lines[-1])
+    slots = slots[seen].astype(np.int64)
+    count = len(np.unique(slots))
+    if "pass" in roles.named or count < FEWEST_SLOTS or len(seen) >= 0.9 * count * len(np.unique(rows.beams[seen])):
+        return
+    for column in roles.ignored(table):
+        numbers = _sample_labels(table, column, rows.lines[seen])
+        values, pairs = len(np.unique(numbers)), len(np.unique(slots * len(seen) + numbers))
+        if values > 1 and pairs >= 0.8 * count * values and not words(table.names[column]) & names.RANK:
+            raise _could_name_passes(table, roles, column, "each slot has rows with every value of {}")
 
-    `slots` has one entry for each slot, in the order of play, and `best` has its best beam. A user's best beam moves
-    little from slot to slot, so it jumps about where the rows of several users are mixed.
-    """
-    inside = ~changes(slots.passes)
+
+def check_running_number(table: Table, roles: Roles, slots: Rows) -> None:
+    """Refuse passes of one slot each, if a column that seemed to name them may count the slots."""
     running = [column for column in roles.passes if words(table.names[column]) & names.RUNNING]
-    if "pass" not in roles.named and (running or len(roles.passes) > 1) and len(best) > 2 and not inside.any():
+    single = len(slots.lines) > 2 and changes(slots.passes).all()
+    if "pass" not in roles.named and single and (running or len(roles.passes) > 1):
         raise InputError(
             f"{table.path}: by {table.spell(roles.passes)}, every slot would be a pass of its own, so "
             f"{table.spell(running or roles.passes[-1:])} could count the slots instead; set trace_columns to "
             "time=NAME if it does, or name the column of the passes with pass=NAME"
         )
-    if not len(seen := np.flatnonzero((slots.lines <= table.sample.lines[-1]) & (best >= 0))) >= FEWEST_SLOTS:
+
+
+def check_minutes(table: Table, roles: Roles, slots: Rows, gaps: np.ndarray) -> None:
+    """Refuse gaps that may be nothing but the step from 090059 to 090100."""
+    time = slots.time
+    if time is None or "time" in roles.named or not gaps.any() or cell_kind(table, roles.time[0]) != "number":
         return
-    lines, passes, best = slots.lines[seen], slots.passes[seen], best[seen]
-    jump = _jump(best, passes, np.arange(len(best)))
-    if slots.time is not None and "time" not in roles.named:
-        as_written = np.lexsort((lines, passes))
-        if (np.diff(as_written) > 0).mean() > 0.85 and 0 < 4 * _jump(best, passes, as_written) < jump:
-            name = table.spell(roles.time)
+    steps = np.diff(time, prepend=time[0])
+    if time.max() < 240_000 and (time % 100 < 60).all() and (gaps & (steps > 40) & (steps < 42)).any():
+        name = table.spell(roles.time)
+        raise InputError(
+            f"{table.path}: {name} could be hours, minutes and seconds, or a plain number with gaps; write it as "
+            f"09:00:59, or set trace_columns to time={name} for a plain number{NO_TIME}"
+        )
+
+
+def check_order(table: Table, roles: Roles, slots: Rows, best: np.ndarray) -> None:
+    """Refuse an order of the slots if the best beam moves far less in the file's order, or in another column's.
+
+    `slots` has one entry for each slot, in the order of play, and `best` has its best beam.
+    """
+    if "time" in roles.named or not (course := _Course.of(table, slots, best)):
+        return
+    if roles.time:
+        as_written, name = np.lexsort((course.lines, course.passes)), table.spell(roles.time)
+        if (np.diff(as_written) > 0).mean() > 0.85 and course.steadier(course.passes, as_written):
             raise InputError(
                 f"{table.path}: {name} starts again within a pass, and sorting by it would mix what could be several "
                 f"passes; name their column with trace_columns pass=NAME, or set time={name} to sort by it{NO_TIME}"
             )
-    for column in roles.ignored(table) if "pass" not in roles.named else []:
-        labels = Labels()
-        labels.add(table.sample.cells[column])
-        numbers = labels.finish()[0][np.searchsorted(table.sample.lines, lines)]
-        count, borders = len(np.unique(numbers)), changes(numbers)[1:]
-        if not 2 <= count <= len(best) / 5 or names.is_beam(table.names[column]):
-            continue
-        groups = passes.astype(np.int64) * len(table.sample.lines) + numbers
-        within = _jump(best, groups, groups.argsort(kind="stable"))
-        mixed = borders.mean() > 0.3 and 0 < 4 * within < jump
-        joined = not (gaps or passes.any()) and borders.sum() == count - 1 > 1
-        if mixed or (joined and np.median(np.abs(np.diff(best))[borders]) > 4 * within + 1):
-            own = [table.names[column] for column in roles.passes]
+        return
+    for column in roles.ignored(table):
+        values = sample_numbers(table, [column])[np.searchsorted(table.sample.lines, course.lines), 0]
+        order = np.lexsort((values, course.passes))
+        if np.isfinite(values).all() and changes(values[order]).all() and course.steadier(course.passes, order):
+            name = table.spell([column])
             raise InputError(
-                f"{table.path}: the best beam jumps where {table.spell([column])} changes, so that column could name "
-                f"the passes; set trace_columns to pass={'+'.join([*own, table.names[column]])} if it does, or to "
-                f"pass={'+'.join(own) or 'none'} if it does not"
+                f"{table.path}: the best beam jumps about from row to row, but not in the order of {name}, which "
+                f"could be the time; set trace_columns to time={name} if it is{NO_TIME}"
             )
 
 
-def _jump(best: np.ndarray, groups: np.ndarray, order: np.ndarray) -> float:
-    """The mean distance from one best beam to the next of its group, in this order."""
-    distances = np.abs(np.diff(best[order]))[~changes(groups[order])[1:]]
-    return float(distances.mean()) if len(distances) else 0.0
+def check_passes(table: Table, roles: Roles, slots: Rows, best: np.ndarray, gaps: bool) -> None:
+    """Refuse passes in which the best beam jumps where another column changes, as if from one user to the next."""
+    if "pass" in roles.named or not (course := _Course.of(table, slots, best)):
+        return
+    for column in roles.ignored(table):
+        numbers = _sample_labels(table, column, course.lines)
+        count, borders = len(np.unique(numbers)), changes(numbers)[1:]
+        if not 2 <= count <= len(numbers) / 5 or names.is_beam(table.names[column]):
+            continue
+        groups = course.passes.astype(np.int64) * len(table.sample.lines) + numbers
+        order = groups.argsort(kind="stable")
+        mixed = borders.mean() > 0.3 and course.steadier(groups, order)
+        joined = not (gaps or course.passes.any()) and borders.sum() == count - 1 > 1
+        if mixed or (joined and np.median(np.abs(np.diff(course.best))[borders]) > 4 * course.jump(groups, order) + 1):
+            raise _could_name_passes(table, roles, column, "the best beam jumps where {} changes")
+
+
+class _Course(NamedTuple):
+    """The best beams of the slots in a table's sample. Those of one user, in time order, move little."""
+
+    lines: np.ndarray
+    passes: np.ndarray
+    best: np.ndarray
+
+    @staticmethod
+    def of(table: Table, slots: Rows, best: np.ndarray) -> "_Course | None":
+        seen = np.flatnonzero((slots.lines <= table.sample.lines[-1]) & (best >= 0))
+        return _Course(slots.lines[seen], slots.passes[seen], best[seen]) if len(seen) >= FEWEST_SLOTS else None
+
+    def jump(self, groups: np.ndarray, order: np.ndarray) -> float:
+        """The mean distance from one best beam to the next of its group, in this order."""
+        distances = np.abs(np.diff(self.best[order]))[~changes(groups[order])[1:]]
+        return float(distances.mean()) if len(distances) else 0.0
+
+    def steadier(self, groups: np.ndarray, order: np.ndarray) -> bool:
+        """Whether the best beam moves far less in these groups and this order than as it would be played."""
+        return 0 < 4 * self.jump(groups, order) < self.jump(self.passes, np.arange(len(self.best)))
+
+
+def _sample_labels(table: Table, column: int, lines: np.ndarray) -> np.ndarray:
+    """A number for each distinct cell of a column, at some lines of the table's sample."""
+    labels = Labels()
+    labels.add(table.sample.cells[column])
+    return labels.finish()[0][np.searchsorted(table.sample.lines, lines)]
+
+
+def _could_name_passes(table: Table, roles: Roles, column: int, sign: str) -> InputError:
+    own, name = [table.names[other] for other in roles.passes], table.spell([column])
+    return InputError(
+        f"{table.path}: {sign.format(name)}, so that column could name the passes; set trace_columns to "
+        f"pass={'+'.join([*own, name])} if it does, or to pass={'+'.join(own) or 'none'} if it does not"
+    )

@@ -4,7 +4,7 @@ from statistics import median_low
 
 from beam_env.errors import InputError
 from beam_env.sources.readers.cells import BLANKS, is_number
-from beam_env.sources.readers.names import families, is_beam, power_rank
+from beam_env.sources.readers.names import DB, families, is_beam, power_rank
 from beam_env.sources.readers.options import Options
 from beam_env.sources.readers.roles import columns_named
 from beam_env.sources.readers.text import Row, TextFile
@@ -18,7 +18,13 @@ def find_header(file: TextFile, options: Options) -> Row:
         if found and any(map(is_number, cells)) and len(cells) >= usual_width:
             break
         if _is_header(cells, options):
-            found = line, cells
+            found = line, cells[1:] if file.separator == " " and cells[0] == "#" else cells
+        elif (
+            found
+            and any(cell.strip("()[]").lower() in DB | {"mw"} for cell in cells)
+            and not any(map(is_number, cells))
+        ):
+            raise InputError(f"{file.path}, line {line} is a row of units; move them into the names, as in rsrp_dbm")
         elif not found and only_numbers(cells):
             filled = sum(map(bool, cells))
             if filled > 1 and any(number < line and sum(map(bool, names)) >= filled for number, names in file.head):

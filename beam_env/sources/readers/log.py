@@ -74,10 +74,11 @@ class _Log:
         if found := sweeps.sweep_starts(rows.passes, rows.time, beams):
             starts, self.reading["sweeps_from"] = found
             return starts.cumsum(dtype=np.int32) - 1
-        # A best beam often stays from one row to the next, which a sweep's beam does not.
-        stays = ~changes(beams)[~changes(rows.passes)]
-        if "power" not in roles.named and len(stays) and stays.mean() >= 0.1:
-            return None
+        if sweeps.like_best_beams(rows.passes, rows.time, beams):
+            if "power" not in roles.named:
+                return None
+            self._check_times()
+            return np.arange(len(beams))
         beam, power = table.spell(roles.beams), table.spell(roles.powers)
         raise InputError(
             f"{table.path}: each row could be one beam of a sweep, with its power in {power}, or a slot with its best "
@@ -89,6 +90,7 @@ class _Log:
         """The recording of a table that names the beam of each power."""
         table, rows = self.table, self.rows
         doubts.check_one_cell(table, self.roles, rows)
+        doubts.check_one_user(table, self.roles, rows, slots)
         self._to_linear(slots if rows.beams.shape[1] == 1 else None)
         if (stray := (rows.beams == NO_BEAM) & (rows.powers > 0)).any():
             row, column = np.argwhere(stray)[0]
@@ -168,8 +170,11 @@ class _Log:
     def _passes(self, best: np.ndarray) -> np.ndarray:
         """The pass of each slot: by its columns or, where none names the passes, by the gaps in time."""
         table, roles, slots = self.table, self.roles, self.rows
-        passes, gaps = slots.passes, np.zeros(0) if slots.time is None else long_gaps(slots.passes, slots.time)
+        passes, gaps = slots.passes, np.zeros(0, bool) if slots.time is None else long_gaps(slots.passes, slots.time)
+        doubts.check_running_number(table, roles, slots)
+        doubts.check_order(table, roles, slots, best)
         doubts.check_passes(table, roles, slots, best, bool(gaps.any()))
+        doubts.check_minutes(table, roles, slots, gaps)
         one_user = not passes.any() and all(names.words(table.names[column]) & names.USER for column in roles.passes)
         if gaps.any() and one_user and "pass" not in roles.named:
             passes = gaps.cumsum()

@@ -16,11 +16,13 @@ RUNNING = _set("seq sequence")  # these may count rows instead of passes
 USER = _set("ue user imsi imei supi rnti crnti device terminal vehicle car client sta phone handset mobile subscriber")
 CELL = _set("pci cell cellid nci gnb bs trp site arfcn nrarfcn")
 CLOCK = _set("time timestamp stamp datetime date t ts epoch utc elapsed seconds secs sec ms millis milliseconds")
-CLOCK_DETAIL = _set("s us ns micros nanos unix gps local rel relative abs absolute system log sim rx in of day iso")
+CLOCK_DETAIL = _set("s us \u00b5s \u03bcs ns micros nanos in of day iso unix gps local rel relative abs absolute")
+CLOCK_DETAIL |= _set("system host wall clock log sim rx recv received capture record recorded event")
 SWEEP = _set("sweep scan snapshot burst report measurement meas round")
 COUNTER = SWEEP | _set("sample step frame sfn slot tick tti iteration packet counter")
 BEAM = _set("beam beams ssb ssbri cri codeword")
 BEST = _set("best optimal serving strongest selected top")
+RANK = BEST | _set("rank order position type")  # as in a list of the strongest beams
 RADIO = _set("nr g l ss csi rs dl unit ghz mmwave narrow pcell")  # as in "5G NR SS-RSRP" and "L1-RSRP"
 POWER = _set("rsrp brsrp rsrps power powers pwr rss strength level")
 RATIO = _set("rssi snr sinr gain gains")  # taken for the power only where no column holds the power itself
@@ -97,16 +99,16 @@ class Family(NamedTuple):
 
 
 def families(names: list[str]) -> list[Family]:
-    """All sets of two or more columns whose names differ in one number, and perhaps in a unit."""
+    """All sets of two or more columns whose names differ in one number, and perhaps in a unit: the largest first."""
     found: dict[tuple[str, ...], list[tuple[int, int, str]]] = {}
     for column, name in enumerate(names):
         for number in re.finditer(r"\d{1,9}", name):
             before, after = name[: number.start()], name[number.end() :]
-            if name.strip().isdecimal() or words(name):
+            if (name.strip().isdecimal() or words(name)) and plain(before).split("_")[-1] != "l":  # L1 is a layer
                 key = tuple(word for word in f"{plain(before)}_*_{plain(after)}".split("_") if word not in DB | LINEAR)
                 found.setdefault(tuple(filter(None, key)), []).append((int(number[0]), column, f"{before}*{after}"))
     return [
         Family(members[0][2], [member[0] for member in members], [member[1] for member in members])
-        for members in map(sorted, found.values())
+        for members in map(sorted, sorted(found.values(), key=len, reverse=True))
         if len({member[0] for member in members}) > 1
     ]

@@ -11,6 +11,7 @@ import numpy as np
 
 from beam_env.errors import InputError
 from beam_env.sources.readers import arrays, matlab, rays
+from beam_env.sources.readers.forks import with_working_polars
 from beam_env.sources.readers.options import Options
 from beam_env.sources.readers.recording import Recording, check_size
 
@@ -37,7 +38,7 @@ def open_recording(given: Mapping[str, Any]) -> Recording:
         same_beams = beams == asked_beams or (asked_beams is None and beams == recording.facts.get("narrow_beams"))
         if asked == key and (same_beams or recording.kind in ("rays", "sweeps")):
             return recording
-    recording = _read(path, files, replace(options, narrow_beams=beams))
+    recording = with_working_polars(_read, path, files, replace(options, narrow_beams=beams))
     _recent.append((key, beams, recording))
     return recording
 

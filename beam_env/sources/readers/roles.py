@@ -158,7 +158,8 @@ def _check_numbering(table: Table, powers: list[int], others: list[str]) -> None
         if first > 1 or family.numbers != list(range(first, first + count)) or strays:
             raise InputError(
                 f"{table.path}: the beams' columns {family.pattern} must be named alike, and numbered from 0 or 1, "
-                "each once; add an empty column for a beam that was never heard"
+                "each once; add an empty column for a beam that was never heard, or choose among several sets with "
+                "trace_columns power=NAME_*"
             )
 
 

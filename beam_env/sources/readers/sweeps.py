@@ -25,13 +25,13 @@ def sweep_starts(passes: np.ndarray, time: np.ndarray | None, beams: np.ndarray)
     if first_repeat(exact[first].cumsum(), beams[first, None]) is not None:
         return same_time if several else None
     if (pause := _pause(passes[first], time[first], beams[first])) is not None:
-        starts = new_pass | (np.diff(time, prepend=time[0]) > pause)
+        starts = new_pass | np.concatenate([[True], time[1:] - time[:-1] > pause])
         return same_time if (starts == exact).all() else (starts, f"rows with no pause over {pause:.3g} between them")
     # Parts of one sweep have no beam in common, while successive sweeps mostly do.
     slots = exact[first].cumsum()
     earlier, later = _revisits(passes[first], beams[first])
     followed = np.unique(slots[earlier][slots[later] - slots[earlier] == 1])
-    if several and 2 * len(followed) >= slots[-1] - new_pass[first].sum():
+    if not exact[first].all() and 2 * len(followed) >= slots[-1] - new_pass[first].sum():
         return same_time
     if turns := turn_starts(new_pass, beams):
         return turns
@@ -51,6 +51,18 @@ def turn_starts(new_pass: np.ndarray, beams: np.ndarray) -> tuple[np.ndarray, st
     places = np.arange(len(beams), dtype=np.int32)
     starts = (places - np.maximum.accumulate(places * new_pass)) % count == 0
     return (starts, reason) if first_repeat(starts[first].cumsum(), beams[first, None]) is None else None
+
+
+def like_best_beams(passes: np.ndarray, time: np.ndarray | None, beams: np.ndarray) -> bool:
+    """Whether the rows follow one user's best beam. That often stays for the next row, and a sweep's returns later."""
+    passes, beams = passes[:SAMPLE_ROWS], beams[:SAMPLE_ROWS]
+    starts = np.flatnonzero(changes(passes) | changes(beams))
+    in_blocks = len(starts) > 2 * (passes[-1] + 1) and np.ptp(np.diff(starts, append=len(beams))) == 0
+    if time is None and in_blocks:  # as in a table that is sorted by beam
+        return False
+    same = [(beams[lag:] == beams[:-lag])[passes[lag:] == passes[:-lag]] for lag in range(1, 5)]
+    shares = [flags.mean() if len(flags) else 0 for flags in same]
+    return shares[0] >= max(0.1, 0.9 * max(shares))
 
 
 def _revisits(passes: np.ndarray, beams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

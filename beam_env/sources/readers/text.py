@@ -74,8 +74,11 @@ class TextTable(Table):
                 wrong |= cells[max(columns)].is_null()
             if wrong.any():
                 row = wrong.arg_true()[0]
-                count = texts[row].count(separator) + 1
-                raise InputError(f"{self.path}, line {lines[row]}: {count} cells in a table of {width} columns")
+                cells = texts[row].split(separator)
+                raise InputError(
+                    f"{self.path}, line {lines[row]}: {len(cells)} cells in a table of {width} columns, "
+                    f"starting with {cells[0][:20]!r}"
+                )
             yield Batch(lines, {column: cells[column] for column in columns})
 
     def _chunks(self) -> Iterator[tuple[np.ndarray, pl.Series, str]]:

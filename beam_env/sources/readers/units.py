@@ -104,10 +104,13 @@ def _linear_codes(values: np.ndarray, place: Place) -> np.ndarray:
 
 
 def _db_codes(path: object, values: np.ndarray, stated: Stated, place: Place, slots: np.ndarray | None) -> np.ndarray:
-    """Flags of the codes among powers in dB. A floor such as -140 needs no flag: it is the lowest value as it is."""
+    """Flags of the codes among powers in dB. A floor such as -140 is flagged only where it fills a slot."""
     codes = (values <= -2.5 * IMPOSSIBLE_DB) | _among(values, HIGH_CODES)
-    if (floor := (values == np.fmin.reduce(values, axis=None)) & (values <= -IMPOSSIBLE_DB)).any():
-        silent = _in_each_slot(~floor & ~np.isnan(values), slots) == 0
+    lowest = values.min(where=~codes & ~np.isnan(values), initial=np.inf)
+    floor = values == lowest
+    silent = _in_each_slot(floor, slots) >= (1 if lowest <= -IMPOSSIBLE_DB else 4)
+    if silent.any():
+        silent &= _in_each_slot((values > lowest) & ~codes, slots) == 0
         codes |= floor & (silent if slots is None else silent[slots])[:, None]
     if not (values >= 0).any():
         return codes
