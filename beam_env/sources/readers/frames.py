@@ -47,11 +47,10 @@ class FrameTable(Table):
     def batches(self, columns: Sequence[int], pad: bool = False) -> Iterator[Batch]:
         """These columns of all rows, as numbers or as text."""
         chosen = self._frame.select(self._columns[column].alias(str(column)) for column in columns)
-        step = max(BATCH_CELLS // len(columns), 1)
-        for start in range(0, self.most_rows, step):
-            with _readable(self.path):
-                frame = chosen.slice(start, step).collect()
-            yield Batch(np.arange(len(frame)) + start + 1, dict(zip(columns, frame, strict=True)))
+        done = 0
+        with _readable(self.path):
+            for frame in chosen.collect_batches(chunk_size=max(BATCH_CELLS // len(columns), 1)):
+                yield Batch(np.arange(done, done := done + len(frame)) + 1, dict(zip(columns, frame, strict=True)))
 
 
 def open_parquet(path: Path) -> FrameTable:
