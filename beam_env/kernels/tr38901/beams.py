@@ -3,7 +3,7 @@
 import numpy as np
 
 from beam_env.kernels.compiling import VECTOR_LANES, kernel
-from beam_env.kernels.tr38901.lanes import Lanes, fused, load, repeat, store
+from beam_env.kernels.tr38901.lanes import Complex, fused, load, repeat, store
 
 TAPS_AT_ONCE = 4
 
@@ -30,13 +30,11 @@ def beam_powers(elements: np.ndarray, taps: int, codebook: np.ndarray, powers: n
 
 
 @kernel
-def _hear(
-    total: tuple[Lanes, Lanes], weight: tuple[Lanes, Lanes], elements: np.ndarray, antenna: int, tap: int
-) -> tuple[Lanes, Lanes]:
+def _hear(total: Complex, weight: Complex, elements: np.ndarray, antenna: int, tap: int) -> Complex:
     """total + weight * the tap's channel at this antenna, in complex arithmetic."""
     at, lane = np.uint64(antenna), np.uint64(tap)
     real, imag = repeat(elements[at, 0, lane]), repeat(elements[at, 1, lane])
     return (
-        fused(weight[1] * repeat(-1), imag, fused(weight[0], real, total[0])),
+        fused(-weight[1], imag, fused(weight[0], real, total[0])),
         fused(weight[0], imag, fused(weight[1], real, total[1])),
     )

@@ -7,9 +7,9 @@ import numpy as np
 from beam_env.kernels.arithmetic import multiply_add
 from beam_env.kernels.compiling import VECTOR_LANES, kernel
 from beam_env.kernels.draws import phasor
-from beam_env.kernels.tr38901.lanes import Lanes, fused, load, repeat, store
+from beam_env.kernels.tr38901.lanes import Complex, fused, load, repeat, store, wrap
 from beam_env.kernels.tr38901.large_scale import LN_10
-from beam_env.kernels.tr38901.state import AOD, AT_ROW, COLUMN_STEP, DIRECT, RAYS, ROW_STEP, ZOD
+from beam_env.kernels.tr38901.state import AMPLITUDE, AOD, AZIMUTH, DIRECT, PHASE, RAYS, ZENITH, ZOD
 
 WEAKEST = 10**-2.5  # step 6 leaves out clusters that are more than 25 dB below the strongest
 ELEMENT_GAIN_DB, ELEMENT_WIDTH, ELEMENT_FLOOR_DB = 8.0, 65 / 360, 30.0
@@ -36,43 +36,49 @@ def update_taps(site: Any, direct_amplitude: float, state: Any) -> None:
 @kernel
 def sum_rays(site: Any, state: Any, elements: np.ndarray) -> None:
     """Fill elements [antennas + 3, 2, TAP_LANES] with equation 7.5-22, less the element's peak gain."""
+    rays = RAYS + state.line_of_sight
     for first in range(0, state.taps, VECTOR_LANES):
-        rays = RAYS + state.line_of_sight
-        for ray in range(rays):
-            _update_rays(state, np.uint64(ray), np.uint64(first))
+        _update_rays(state, rays, first)
+        _make_waves(state, rays)
         for row in range(site.rows):
             for ray in range(rays):
-                wave = _wave(state, AT_ROW, ray, first)
-                _put(state.term, ray, first, wave)
-                _put(state.wave[AT_ROW], ray, first, _times(wave, _wave(state, ROW_STEP, ray, first)))
+                wave = _get(state.at_row, ray)
+                _put(state.at_column, ray, wave)
+                _put(state.at_row, ray, _times(wave, _get(state.row_step, ray)))
             for column in range(0, site.columns, COLUMNS_AT_ONCE):
                 _sum_columns(state, rays, first, elements, row * site.columns + column)
 
 
 @kernel
-def _update_rays(state: Any, ray: int, first: int) -> None:
-    """Advance the phases of this ray in a block of taps, and write its waves."""
-    f = np.float32
-    for lane in range(VECTOR_LANES):
-        tap = first + np.uint64(lane)
-        offset, travel = state.arrival_offset, state.tap_travel
-        forward = multiply_add(offset[0, ray, tap], travel[0, tap], offset[1, ray, tap] * travel[1, tap])
-        sideways = multiply_add(offset[0, ray, tap], travel[2, tap], offset[1, ray, tap] * travel[3, tap])
-        phase = state.phase[ray, tap] + multiply_add(offset[2, ray, tap], forward, -offset[3, ray, tap] * sideways)
-        state.phase[ray, tap] = phase - np.rint(phase)
+def _update_rays(state: Any, rays: int, first: int) -> None:
+    """Advance the phases of the rays in the block of taps from `first` on, and list those rays in `block`."""
+    offset, travel, block = state.arrival_offset, state.tap_travel, state.block
+    for ray in range(rays):
+        cos, sin = load(offset, (0, ray, first)), load(offset, (1, ray, first))
+        forward = fused(cos, load(travel, (0, first)), sin * load(travel, (1, first)))
+        sideways = fused(cos, load(travel, (2, first)), sin * load(travel, (3, first)))
+        cos, sin = load(offset, (2, ray, first)), load(offset, (3, ray, first))
+        at, to = (ray, first), ray * VECTOR_LANES
+        phase = wrap(load(state.phase, at) + fused(cos, forward, -sin * sideways))
+        store(state.phase, at, phase)
+        store(block, (PHASE, to), phase)
+        store(block, (AMPLITUDE, to), load(state.present, at) * load(state.tap_amplitude, (ray // DIRECT, first)))
+        store(block, (AZIMUTH, to), wrap(load(state.tap_azimuth, (first,)) + load(state.azimuth_offset, at)))
+        store(block, (ZENITH, to), wrap(load(state.tap_zenith, (first,)) + load(state.zenith_offset, at)))
 
-        azimuth = state.tap_azimuth[tap] + state.azimuth_offset[ray, tap]
-        zenith = state.tap_zenith[tap] + state.zenith_offset[ray, tap]
-        azimuth, zenith = azimuth - np.rint(azimuth), abs(zenith - np.rint(zenith))
-        amplitude = state.present[ray, tap] * state.tap_amplitude[np.uint64(ray == DIRECT), tap]
-        amplitude *= _element(azimuth, zenith)
-        cos, sin = phasor(phase)
-        cos_zenith, sin_zenith = phasor(zenith)
-        wave = state.wave
-        wave[AT_ROW, 0, ray, tap], wave[AT_ROW, 1, ray, tap] = amplitude * cos, amplitude * sin
-        wave[ROW_STEP, 0, ray, tap], wave[ROW_STEP, 1, ray, tap] = phasor(f(-0.5) * cos_zenith)
-        across = f(-0.5) * sin_zenith * phasor(azimuth)[1]
-        wave[COLUMN_STEP, 0, ray, tap], wave[COLUMN_STEP, 1, ray, tap] = phasor(across)
+
+@kernel
+def _make_waves(state: Any, rays: int) -> None:
+    """Each listed ray at the first element, and its factors to the next row and the next column."""
+    half: Any = np.float32(0.5)
+    for n in range(rays * VECTOR_LANES):
+        azimuth, zenith = state.block[AZIMUTH, n], abs(state.block[ZENITH, n])
+        amplitude = state.block[AMPLITUDE, n] * _element(azimuth, zenith)
+        cos, sin = phasor(state.block[PHASE, n])
+        state.at_row[0, n], state.at_row[1, n] = amplitude * cos, amplitude * sin
+        cos, sin = phasor(zenith)
+        state.row_step[0, n], state.row_step[1, n] = phasor(-half * cos)
+        state.column_step[0, n], state.column_step[1, n] = phasor(-half * sin * phasor(azimuth)[1])
 
 
 @kernel
@@ -94,38 +100,33 @@ def _sum_columns(state: Any, rays: int, first: int, elements: np.ndarray, elemen
     """Sum the rays at four elements side by side. What spills over a row's end, the next row overwrites."""
     a = b = c = d = (repeat(0), repeat(0))
     for ray in range(rays):
-        term, step = _get(state.term, ray, first), _wave(state, COLUMN_STEP, ray, first)
+        term, step = _get(state.at_column, ray), _get(state.column_step, ray)
         a, term = _plus(a, term), _times(term, step)
         b, term = _plus(b, term), _times(term, step)
         c, term = _plus(c, term), _times(term, step)
         d, term = _plus(d, term), _times(term, step)
-        _put(state.term, ray, first, term)
+        _put(state.at_column, ray, term)
     for column, total in enumerate((a, b, c, d)):
         store(elements, (element + column, 0, first), total[0])
         store(elements, (element + column, 1, first), total[1])
 
 
 @kernel
-def _wave(state: Any, which: int, ray: int, first: int) -> tuple[Lanes, Lanes]:
-    return _get(state.wave[which], ray, first)
+def _get(waves: np.ndarray, ray: int) -> Complex:
+    return load(waves, (0, ray * VECTOR_LANES)), load(waves, (1, ray * VECTOR_LANES))
 
 
 @kernel
-def _get(values: np.ndarray, ray: int, first: int) -> tuple[Lanes, Lanes]:
-    return load(values, (0, ray, first)), load(values, (1, ray, first))
+def _put(waves: np.ndarray, ray: int, number: Complex) -> None:
+    store(waves, (0, ray * VECTOR_LANES), number[0])
+    store(waves, (1, ray * VECTOR_LANES), number[1])
 
 
 @kernel
-def _put(values: np.ndarray, ray: int, first: int, number: tuple[Lanes, Lanes]) -> None:
-    store(values, (0, ray, first), number[0])
-    store(values, (1, ray, first), number[1])
-
-
-@kernel
-def _plus(a: tuple[Lanes, Lanes], b: tuple[Lanes, Lanes]) -> tuple[Lanes, Lanes]:
+def _plus(a: Complex, b: Complex) -> Complex:
     return a[0] + b[0], a[1] + b[1]
 
 
 @kernel
-def _times(a: tuple[Lanes, Lanes], b: tuple[Lanes, Lanes]) -> tuple[Lanes, Lanes]:
-    return fused(a[0], b[0], a[1] * (b[1] * repeat(-1))), fused(a[0], b[1], a[1] * b[0])
+def _times(a: Complex, b: Complex) -> Complex:
+    return fused(a[0], b[0], -a[1] * b[1]), fused(a[0], b[1], a[1] * b[0])

@@ -10,11 +10,12 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.typing import templates
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from beam_env.kernels.compiling import VECTOR_LANES
 
-Lanes = Any  # for annotations: the type exists only inside kernels
+Complex = tuple[Any, Any]  # lanes of real and of imaginary parts; their own type exists only inside kernels
 _VECTOR = ir.VectorType(ir.FloatType(), VECTOR_LANES)
 
 
@@ -72,26 +73,38 @@ def repeat(_typing_context: Any, number: Any) -> Any:
     return _LANES(types.float32), generate
 
 
+def _call(builder: Any, name: str, values: Any) -> Any:
+    """Call one of LLVM's own functions on lanes."""
+    function_type = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, function_type, f"llvm.{name}.v{VECTOR_LANES}f32")
+    return builder.call(function, values)
+
+
 @intrinsic
 def fused(_typing_context: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, as one instruction on processors that have it."""
+    return _LANES(_LANES, _LANES, _LANES), lambda _context, builder, _types, values: _call(builder, "fmuladd", values)
+
+
+@intrinsic
+def wrap(_typing_context: Any, turns: Any) -> Any:
+    """Angles in turns, brought to between -1/2 and 1/2."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        name, function_type = f"llvm.fmuladd.v{VECTOR_LANES}f32", ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-        return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), values)
+        return builder.fsub(values[0], _call(builder, "rint", values))
 
-    return _LANES(_LANES, _LANES, _LANES), generate
-
-
-def _define(operation: Any, instruction: str) -> None:
-    """Let a Python operator work on two sets of lanes."""
-
-    @intrinsic
-    def apply(_typing_context: Any, a: Any, b: Any) -> Any:
-        return _LANES(a, b), lambda _context, builder, _signature, values: getattr(builder, instruction)(*values)
-
-    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _LANES else None)
+    return _LANES(_LANES), generate
 
 
-_define(operator.add, "fadd")
-_define(operator.mul, "fmul")
+def _define(operation: Any, operands: int, instruction: str) -> None:
+    """Let a Python operator work on lanes."""
+    signature = _LANES(*[_LANES] * operands)
+    templates.infer_global(operation)(type(instruction, (templates.ConcreteTemplate,), {"cases": [signature]}))
+    lower_builtin(operation, *signature.args)(
+        lambda _context, builder, _signature, values: getattr(builder, instruction)(*values)
+    )
+
+
+_define(operator.add, 2, "fadd")
+_define(operator.mul, 2, "fmul")
+_define(operator.neg, 1, "fneg")

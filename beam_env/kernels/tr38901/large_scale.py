@@ -7,6 +7,7 @@ import numpy as np
 from beam_env.kernels.compiling import kernel
 from beam_env.kernels.draws import SHADOW, USER, complex_normal, derive, uniform
 from beam_env.kernels.tr38901.state import ASA, ASD, DS, ZSA, ZSD
+from beam_env.kernels.tr38901.user import SIGHT
 
 LN_10 = float(np.log(10))
 ALWAYS_IN_SIGHT_M = 18.0
@@ -24,7 +25,7 @@ def normal_pair(key: int, counter: int) -> tuple[float, float]:
 def draw_line_of_sight(key: int, site: Any, ground_m: float) -> bool:
     """Step 2: whether a user at this distance over the ground sees the base station (table 7.4.2-1)."""
     near = min(ALWAYS_IN_SIGHT_M / ground_m, 1.0)
-    return uniform(derive(key, USER), 4) < near + np.exp(-ground_m / site.sight_m) * (1 - near)
+    return uniform(derive(key, USER), SIGHT) < near + np.exp(-ground_m / site.sight_m) * (1 - near)
 
 
 @kernel

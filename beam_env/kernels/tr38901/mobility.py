@@ -55,6 +55,6 @@ def _step(state: Any, middle: float, step_m: float) -> None:
         state.travel[2, cluster] += left * per_length * step_m
         state.travel[3, cluster] += cos_zenith * sideways
         tilt = cos_zenith * forward * per_length * (1 / TURN)
-        sine = max(abs(phasor(state.angles[ZOD, cluster] + tilt / 2)[1]), LEAST_SINE)
+        sine = np.maximum(abs(phasor(state.angles[ZOD, cluster] + tilt / 2)[1]), LEAST_SINE)
         state.angles[ZOD, cluster] += tilt
         state.angles[AOD, cluster] += state.mirror[cluster] * sideways * per_length / (TURN * sine)

@@ -14,6 +14,7 @@ EXTRA_TAPS = 4  # the two strongest clusters have three taps each
 TAP_LANES = padded(MOST_CLUSTERS + EXTRA_TAPS, VECTOR_LANES)
 
 _RAY, _TAP, _CLUSTER = (RAYS + 1, TAP_LANES), (TAP_LANES,), (MOST_CLUSTERS,)
+_LISTED = (RAYS + 1) * VECTOR_LANES
 STATE = np.dtype(
     [
         # Rays. They come first, so that each of their rows starts on a cache line.
@@ -21,9 +22,13 @@ STATE = np.dtype(
         ("phase", np.float32, _RAY),
         ("azimuth_offset", np.float32, _RAY),  # of departure, from the cluster's
         ("zenith_offset", np.float32, _RAY),
-        ("arrival_offset", np.float32, (4, *_RAY)),  # cosine and sine of the zenith's, then of the azimuth's
-        ("wave", np.float32, (3, 2, *_RAY)),  # complex: at a row's first element; the factors to the next row, column
-        ("term", np.float32, (2, *_RAY)),  # complex: at the element that is being summed
+        ("arrival_offset", np.float32, (4, *_RAY)),  # cosine and sine of the offset in zenith, then in azimuth
+        # The rays of the 16 taps that are being summed, in one list.
+        ("block", np.float32, (4, _LISTED)),  # AMPLITUDE, PHASE, AZIMUTH, ZENITH
+        ("at_row", np.float32, (2, _LISTED)),  # complex, as the next three: at the first element of a row
+        ("at_column", np.float32, (2, _LISTED)),  # at an element of that row
+        ("row_step", np.float32, (2, _LISTED)),  # the factor from one row to the next
+        ("column_step", np.float32, (2, _LISTED)),
         # Taps: each has a copy of its cluster's values in this slot.
         ("tap_amplitude", np.float32, (2, *_TAP)),  # of each scattered ray, and of the direct ray
         ("tap_azimuth", np.float32, _TAP),
@@ -58,7 +63,7 @@ STATE = np.dtype(
 )
 AOD, ZOD, AOA, ZOA = range(4)
 SF, K, DS, ASD, ASA, ZSD, ZSA = range(7)
-AT_ROW, ROW_STEP, COLUMN_STEP = range(3)
+AMPLITUDE, PHASE, AZIMUTH, ZENITH = range(4)
 
 
 def new_state() -> np.ndarray:

@@ -9,20 +9,21 @@ from beam_env.kernels.draws import USER, derive, uniform
 
 TURN = 2 * np.pi
 HALF_SECTOR = np.pi / 3  # radians to either side of the x axis
+DISTANCE, BEARING, HEADING, SPEED, SIGHT = range(5)  # the draws of the user
 
 
 @kernel
 def place_user(key: int, site: Any, state: Any) -> None:
     """Step 1: draw a start that is uniform over the site's area, a heading and a speed."""
     user = derive(key, USER)
-    distance = np.sqrt(site.inner_m**2 + (site.outer_m**2 - site.inner_m**2) * uniform(user, 0))
-    azimuth = HALF_SECTOR * (2 * uniform(user, 1) - 1)
+    distance = np.sqrt(site.inner_m**2 + (site.outer_m**2 - site.inner_m**2) * uniform(user, DISTANCE))
+    azimuth = HALF_SECTOR * (2 * uniform(user, BEARING) - 1)
     x, y = distance * np.cos(azimuth), distance * np.sin(azimuth)
-    state.heading = uniform(user, 2)
+    state.heading = uniform(user, HEADING)
     cos, sin = np.cos(TURN * state.heading), np.sin(TURN * state.heading)
     state.start[0], state.start[1], state.direction[0], state.direction[1] = x, y, cos, sin
     state.ahead, state.behind = _way_to_edge(site, x, y, cos, sin), _way_to_edge(site, x, y, -cos, -sin)
-    state.stride = site.slot_s * (site.slowest_mps + (site.fastest_mps - site.slowest_mps) * uniform(user, 3))
+    state.stride = site.slot_s * (site.slowest_mps + (site.fastest_mps - site.slowest_mps) * uniform(user, SPEED))
 
 
 @kernel
