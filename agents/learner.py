@@ -11,6 +11,7 @@ import numpy as np
 
 from beam_align.agents.base import BuiltIn, NoOptions
 from beam_align.agents.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from beam_env import Settings, codebook
 from beam_env.fields import Checked
 
 PROGRESS_FILE = "progress.safetensors"
@@ -19,15 +20,23 @@ SAVE_EVERY_S = 10.0
 
 @dataclass
 class Training:
-    """One training run, as `agent.train` gets it."""
+    """One training run, as `agent.train` gets it.
+
+    Attributes:
+        folder: the run folder.
+        seed: the training seed; `derived_seed` makes independent seeds from it.
+        recipe: an instance of the agent's `Recipe`, if it has one.
+        device: the torch device to train on.
+    """
 
     folder: Path
     seed: int = 0
-    recipe: Any = None  # an instance of the agent's `Recipe`
+    recipe: Any = None
     device: str = "cpu"
     on_report: Callable[[int, int, dict[str, float]], None] | None = None
-    seen: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # set it to what borrowed weights have met
+    seen: dict[str, np.ndarray] = field(default_factory=dict)  # marks of the recorded slots behind borrowed weights
     losses: list[tuple[int, float]] = field(default_factory=list)  # the step and the loss, at most 100 times
+    validation_losses: list[tuple[int, float]] = field(default_factory=list)
     earlier_seconds: float = 0.0  # spent before the last interruption
     _started: float = field(default_factory=time.perf_counter)
     _saved: float = field(default_factory=time.perf_counter)
@@ -41,19 +50,25 @@ class Training:
         return self.earlier_seconds + time.perf_counter() - self._started
 
     def report(self, step: int, steps: int, **metrics: float) -> None:
-        """Show and track progress. A figure that is not finite fails the run."""
+        """Show and track progress. A metric that is not finite fails the run."""
         for name, value in metrics.items():
             if not math.isfinite(value):
                 raise FloatingPointError(f"training failed: the {name} is {value} at step {step}; try a lower --lr")
-        if "loss" in metrics and step * 100 // steps > (self.losses[-1][0] * 100 // steps if self.losses else -1):
-            self.losses.append((step, float(f"{metrics['loss']:.4g}")))
+        for name, curve in (("loss", self.losses), ("validation_loss", self.validation_losses)):
+            if name in metrics and step * 100 // steps > (curve[-1][0] * 100 // steps if curve else -1):
+                curve.append((step, float(f"{metrics[name]:.4g}")))
         if self.on_report:
             self.on_report(step, steps, metrics)
 
     def save_progress(self, step: int, arrays: Callable[[], dict[str, np.ndarray]]) -> None:
         """Store what is needed to go on after this step, unless that was done a moment ago."""
         if time.perf_counter() - self._saved >= SAVE_EVERY_S:
-            facts = {"step": step, "seconds": self.seconds(), "losses": self.losses}
+            facts = {
+                "step": step,
+                "seconds": self.seconds(),
+                "losses": self.losses,
+                "validation_losses": self.validation_losses,
+            }
             save_checkpoint(self.folder / PROGRESS_FILE, Checkpoint(arrays(), facts))
             self._saved = time.perf_counter()
 
@@ -63,6 +78,7 @@ class Training:
             return 0, {}
         arrays, facts = load_checkpoint(self.folder / PROGRESS_FILE)
         self.earlier_seconds, self.losses = facts["seconds"], facts["losses"]
+        self.validation_losses = facts.get("validation_losses", [])
         return facts["step"], arrays
 
 
@@ -70,8 +86,8 @@ class Learner(BuiltIn):
     """A built-in agent with weights."""
 
     Recipe: ClassVar[type[Checked]] = NoOptions
+    plays_untrained: ClassVar[bool] = False  # whether it has sound weights of its own where none ship
     variant = ""  # tells apart several shipped sets of weights of one agent
-    follows_probing = False  # whether its probing is the user's choice, and so stored with it
 
     def train(self, run: Training) -> None:
         """Learn the weights, going on from the run's stored progress if it has any."""
@@ -87,6 +103,29 @@ class Learner(BuiltIn):
 
     def tied_to(self) -> dict[str, Any]:
         """The settings and options that give the weights their meaning. Others may change after training."""
-        s = self.settings
-        array = {"wide_beams": s.wide_beams, "antennas": s.antennas, "beam_spacing": s.beam_spacing}
-        return {"env_id": s.env_id, "narrow_beams": s.narrow_beams} | (array if s.has_array else {})
+        return beams_of(self.settings)
+
+    def cost(self) -> dict[str, int]:
+        """`parameters` and `flops` of one decision, if it has a network."""
+        return {}
+
+    def blank_decision(self) -> None:
+        """Decide on one observation of nothing."""
+        space, _ = self.settings.task.load().spaces(self.settings)
+        self.act(np.zeros((1, *space.shape), np.float32), self.initial_state(1))
+
+
+def beams_of(settings: Settings) -> dict[str, Any]:
+    """The settings that say what the beams' numbers mean. The usual beams count as None."""
+    in_force = settings.in_force()
+    names = ("narrow_beams", "wide_beams", "antennas", "beam_spacing", "zenith_deg", "azimuth_deg")
+    own = None if settings.serve_codebook == "narrow" else settings.serve_codebook
+    return {"task": settings.task.name, "serve_codebook": own} | {n: in_force[n] for n in names if n in in_force}
+
+
+def probes_of(settings: Settings, usual: str | None = None) -> dict[str, Any]:
+    """The settings that say which beams are measured. The `usual` codebook counts as None."""
+    named = None if settings.probe_codebook == usual else settings.probe_codebook
+    default = codebook.first_probes(settings.replace(first_probes=None))
+    same = np.array_equal(default, codebook.first_probes(settings))
+    return {"probe_codebook": named, "first_probes": None if same else sorted(settings.first_probes or ())}

@@ -1,7 +1,7 @@
 """The one loop that plays an agent through a batch of episodes, for training and for scoring."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ class Step(NamedTuple):
     """One step of a batch. Rows whose episode has ended are never `scored` again."""
 
     obs: np.ndarray  # what the agent saw
-    labels: np.ndarray | None  # G_N of every narrow beam, if asked for
+    labels: Any  # G_N of every narrow beam [batch, N], if asked for
     state: np.ndarray  # the agent's state after acting
     scored: np.ndarray
     gain: np.ndarray

@@ -5,18 +5,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from beam_env import ALIGN, Settings, make_settings
 from beam_env.encoding import Encoding
-from beam_env.kernels.link import CHARGED, GAIN, REWARD, SCORED
+from beam_env.kernels.layout import CHARGED, GAIN, REWARD, SCORED
 from beam_env.link import Link
 
 
 class BeamVecEnv(VecEnv):
     """`num_envs` environments that are stepped in one call, and reset in the step that ends an episode.
 
-    `encoding`, such as `BeamEncoding`, is called with the settings. The other keywords are the environment's.
+    `encoding`, such as `BeamEncoding`, is called with the settings. The other keywords are the environment's,
+    unless `resolved` holds its settings already.
     """
 
     render_mode = None
@@ -26,9 +28,10 @@ class BeamVecEnv(VecEnv):
         num_envs: int,
         env_id: str = ALIGN,
         encoding: Callable[[Settings], Encoding] | None = None,
+        resolved: Settings | None = None,
         **settings: Any,
     ) -> None:
-        self.settings = make_settings(env_id, **settings)
+        self.settings = resolved.replace(**settings) if resolved else make_settings(env_id, **settings)
         self.link = Link(self.settings, num_envs)
         self.encoding = encoding(self.settings) if encoding else None
         self.seconds = 0.0  # spent on stepping, the encoding included
@@ -89,4 +92,5 @@ class BeamVecEnv(VecEnv):
         return list(self.link.beam_gains()[list(self._get_indices(indices))])
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        # It reports whole episodes as a Monitor does, so `evaluate_policy` reads the true returns from `info`.
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from beam_align.agents.access_search import GuessAndSearch, around, try_or_settle
 from beam_align.agents.base import BuiltIn, budget_option
-from beam_env import InputError, Settings, codebook
+from beam_align.agents.probing.access import GuessAndSearch, try_or_settle
+from beam_env import InputError, Settings
+from beam_env.array import cells_of, shape_of
+from beam_env.codebook import highest
 from beam_env.fields import Checked, option
-from beam_env.observation import highest, read_access
+from beam_env.observation import read_access
 
 
 def _only(flags: np.ndarray) -> np.ndarray:
@@ -30,17 +32,16 @@ class TwoLevel(BuiltIn):
     """Tries the wide beams, and then the narrow beams inside the strongest."""
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        if settings.wide_beams == settings.narrow_beams:
+        if settings.num_wide == settings.num_narrow:
             raise InputError("it needs fewer wide beams than narrow ones")
         return {"probe_codebook": "hierarchical"}
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         s, seen = self.settings, read_access(obs, self.settings)
-        wide, narrow = codebook.level_indices(s, s.wide_beams), codebook.level_indices(s, s.narrow_beams)
+        wide, narrow = self.probed.level(s.wide_beams), self.probed.level(s.narrow_beams)
         wanted = np.full(seen.tried.shape, -np.inf)
         wanted[:, wide] = 1
-        parent = np.arange(s.narrow_beams) * s.wide_beams // s.narrow_beams
-        wanted[:, narrow] = _only(parent == seen.power_db[:, wide].argmax(-1)[:, None])
+        wanted[:, narrow] = _only(self.probed.parents(wide) == seen.power_db[:, wide].argmax(-1)[:, None])
         seen.power_db[:, wide] = -np.inf
         return try_or_settle(seen, wanted)
 
@@ -59,8 +60,8 @@ class NeighbourSearch(BuiltIn):
     needs_array = False
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        seen, beams = read_access(obs, self.settings), self.settings.narrow_beams
-        nearness = -np.abs(around(seen.last_beam, beams))
+        seen, beams = read_access(obs, self.settings), self.settings.num_narrow
+        nearness = -self.served.distances(self.served.places[seen.last_beam], wrap=True)
         chosen = highest(nearness, np.where(seen.slot == 0, beams, self.options.budget))
         return try_or_settle(seen, nearness + _only(chosen))
 
@@ -68,7 +69,7 @@ class NeighbourSearch(BuiltIn):
 class HookeJeeves(BuiltIn):
     """A pattern search with no memory of earlier slots.
 
-    It tries `starts` evenly spaced beams. From the strongest it explores one step to either side, repeats a move
+    It tries `starts` evenly spaced beams. From the strongest it explores one step to each side, repeats a move
     that paid, and halves the step when none does.
     """
 
@@ -78,20 +79,25 @@ class HookeJeeves(BuiltIn):
 
     needs_array = False
 
+    def build(self) -> None:
+        grid, self.cells = np.array(shape_of(self.settings.narrow_beams)), cells_of(self.settings.narrow_beams)
+        self.spacing = max(int((len(self.cells) / self.options.starts) ** (1 / (grid > 1).sum()) + 1e-9), 1)
+        self.starts = (self.cells % self.spacing == np.minimum(self.spacing, grid) // 2).all(-1)
+
     def state_fields(self) -> list[tuple[Any, ...]]:
-        return [("base", np.int64), ("step", np.int64), ("move", np.int64)]
+        return [("base", np.int64), ("step", np.int64), ("move", np.int64, (2,))]
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        seen, beams = read_access(obs, self.settings), self.settings.narrow_beams
-        spacing, best = max(beams // self.options.starts, 1), seen.power_db.argmax(-1)
-        starts = (np.arange(beams) % spacing == spacing // 2) & ~seen.tried
-        searching = seen.tries > beams // spacing
-        moved = searching & (best != state["base"])
-        state["move"] = np.where(moved, best - state["base"], state["move"] * searching)
-        state["step"] = np.where(searching, state["step"], max(spacing // 2, 1))
-        state["base"], steps = best, np.arange(beams) - best[:, None]
-        for _ in range(spacing.bit_length()):
-            exploring = (np.abs(steps) == state["step"][:, None]) & ~seen.tried
-            pattern = (steps == state["move"][:, None]) & ~seen.tried
+        seen, cells = read_access(obs, self.settings), self.cells
+        best, starts = seen.power_db.argmax(-1), self.starts & ~seen.tried
+        searching = seen.tries > self.starts.sum()
+        moved = (searching & (best != state["base"]))[:, None]
+        state["move"] = np.where(moved, cells[best] - cells[state["base"]], state["move"] * searching[:, None])
+        state["step"] = np.where(searching, state["step"], max(self.spacing // 2, 1))
+        state["base"], (down, across) = best, (cells[:, axis] - cells[best, axis, None] for axis in (0, 1))
+        along_axes = np.abs(down + across) * (down * across == 0) - (down * across != 0)
+        pattern = (down == state["move"][:, :1]) & (across == state["move"][:, 1:]) & ~seen.tried
+        for _ in range(self.spacing.bit_length()):
+            exploring = (along_axes == state["step"][:, None]) & ~seen.tried
             state["step"] //= np.where((exploring | pattern).any(-1) | ~searching & starts.any(-1), 1, 2)
         return try_or_settle(seen, np.select([starts, pattern, exploring], [2.0, 1.0, 0.0], -np.inf))

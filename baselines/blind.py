@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, given_probing
-from beam_env import ACCESS, Settings
-from beam_env.observation import align_action
+from beam_align.agents.base import BuiltIn
+from beam_env import Settings
 
 
 class Blind(BuiltIn):
@@ -15,11 +14,8 @@ class Blind(BuiltIn):
     needs_array = False
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        return ({} if settings.env_id == ACCESS else {"first_probes": ()}) | given_probing(settings)
+        return ({} if "first_probes" in settings.task.unused else {"first_probes": ()}) | self.asked
 
     def serve(self, beam: np.ndarray) -> np.ndarray:
-        """The actions that serve these narrow beams, in either environment."""
-        s = self.settings
-        if s.env_id == ACCESS:
-            return np.stack([beam + s.probe_beams - s.narrow_beams, np.ones_like(beam)], -1)
-        return align_action(np.zeros(s.probe_beams, bool), beam)
+        """The actions that serve these narrow beams, in any environment."""
+        return self.settings.task.load().serving(self.settings, beam)

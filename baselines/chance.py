@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from beam_align.baselines.blind import Blind
-from beam_env import Settings
 from beam_env.fields import Checked, option
 
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)  # Knuth's MMIX generator
@@ -19,9 +18,12 @@ class Random(Blind):
     class Options(Checked):
         seed: int = option(0, "the agent's own seed", 0, 2**63 - 1)
 
-    def __init__(self, settings: Settings, options: Any) -> None:
-        super().__init__(settings, options)
-        self.streams = np.random.PCG64(options.seed)
+    def build(self) -> None:
+        self.rewind()
+
+    def rewind(self) -> None:
+        """Start the streams again. Each evaluation does this first, so that it does not depend on earlier ones."""
+        self.streams = np.random.PCG64(self.options.seed)
 
     def state_fields(self) -> list[tuple[Any, ...]]:
         return [("stream", np.uint64)]
@@ -34,4 +36,4 @@ class Random(Blind):
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         state["stream"] = state["stream"] * _MULTIPLIER + _INCREMENT
-        return self.serve(((state["stream"] >> 32) * self.settings.narrow_beams >> 32).astype(np.int64))
+        return self.serve(((state["stream"] >> 32) * self.settings.num_narrow >> 32).astype(np.int64))

@@ -1,11 +1,11 @@
-"""Baselines that sweep the wide beams in every slot and estimate the narrow beam from that slot alone."""
+"""Baselines that sweep the same beams in every slot and estimate the narrow beam from that slot alone."""
 
 from typing import Any
 
 import numpy as np
 
 from beam_align.agents.base import BuiltIn
-from beam_env import Settings, codebook
+from beam_env import InputError, Settings, codebook
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import align_action, read_align
 
@@ -13,9 +13,16 @@ from beam_env.observation import align_action, read_align
 class PowerRatio(BuiltIn):
     """Luo et al.: place the path inside the strongest wide beam by the magnitude of its stronger neighbour."""
 
-    def __init__(self, settings: Settings, options: Any) -> None:
-        super().__init__(settings, options)
-        wide, self.per_wide = settings.wide_beams, settings.narrow_beams // settings.wide_beams
+    needs_line = True
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        if settings.serve_codebook != "narrow":
+            raise InputError("it needs the usual narrow beams, which divide each wide beam evenly")
+        return {"probe_codebook": "wide"}
+
+    def build(self) -> None:
+        settings = self.settings
+        wide, self.per_wide = settings.num_wide, settings.num_narrow // settings.num_wide
         # The borders between narrow beams, from the centre of each wide beam outwards: [wide, side, border].
         beam, side = np.arange(wide)[:, None, None], np.array([-1, 1])[:, None]
         outwards = np.arange(self.per_wide // 2 + 1, self.per_wide) - self.per_wide / 2
@@ -34,12 +41,46 @@ class PowerRatio(BuiltIn):
 
 
 class MatchedFilterPeak(BuiltIn):
-    """Serve the narrow direction whose noise-free response correlates best with the measured wide beams."""
+    """Serve the narrow direction whose noise-free response correlates best with the measured beams."""
 
-    def __init__(self, settings: Settings, options: Any) -> None:
-        super().__init__(settings, options)
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        return self.following()
+
+    def build(self) -> None:
         self.filter = MatchedFilter(self.settings)
 
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [self.scores_field()]
+
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        explained, _ = self.filter(read_align(obs, self.settings))
+        heard = read_align(obs, self.settings)
+        # Wide beams reach every direction alike. Other sets leave gaps, in which side lobes alone would fit anything.
+        whole = self.settings.probe_codebook == "wide" and self.first_probes.all()
+        state["scores"] = explained = self.filter(heard)[0] if whole else self.filter.evidence(heard)
         return align_action(self.first_probes, explained.argmax(-1))
+
+
+class Strongest(BuiltIn):
+    """3GPP's baseline: serve the strongest beam measured last. It measures Set B, the first probes, in every slot.
+
+    A probe beam that cannot be served stands for the served beam nearest to it.
+    """
+
+    needs_array = False
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        narrow = {"probe_codebook": "narrow"} if settings.source.can_answer("probe_codebook", "narrow") else {}
+        return narrow | self.following()
+
+    def build(self) -> None:
+        self.stands_for = self.served.distances(self.probed.places).argmin(-1)
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [self.scores_field()]
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        magnitude = np.abs(read_align(obs, self.settings).signal)
+        scores = np.zeros_like(state["scores"])
+        np.maximum.at(scores.T, self.stands_for[self.first_probes], magnitude.T[self.first_probes])
+        state["scores"] = np.where(scores.any(-1, keepdims=True), scores, state["scores"])
+        return align_action(self.first_probes, state["scores"].argmax(-1))

@@ -11,6 +11,7 @@ from beam_align.baselines.blind import Blind
 class Oracle(Blind):
     """Serves the best beam."""
 
+    reads_labels = True
     labels: Callable[[], np.ndarray]
 
     def reading(self, labels: Callable[[], np.ndarray]) -> "Oracle":

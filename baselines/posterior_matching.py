@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from beam_align.agents.base import BuiltIn, budget_option
-from beam_env import Settings, codebook
+from beam_env import InputError, Settings
 from beam_env.fields import Checked, option
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import align_action, read_align
@@ -22,17 +22,22 @@ class PosteriorMatching(BuiltIn):
     class Options(Checked):
         budget: int = budget_option(31)  # 16 measurements, and the feedback between them
         clutter: float = option(0.03, "assumed power of the clusters in one beam, over that of the path", 0, 100)
+        grid: int | None = option(None, f"directions of the posterior; {SUBCELLS} to a narrow beam if unset", 2, 8_192)
 
-    def __init__(self, settings: Settings, options: Any) -> None:
-        self.rounds = (options.budget + 1) // 2
-        super().__init__(settings, options)
-        cells = SUBCELLS * settings.narrow_beams
-        self.filter = MatchedFilter(self.settings, cells)
-        sectors = [np.eye(beams).repeat(cells // beams, 0) for beams, _ in codebook.levels(self.settings)]
-        self.sectors = np.hstack(sectors).astype(np.float32)  # [cells, P]
+    needs_line = True
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        if settings.serve_codebook != "narrow":
+            raise InputError("it needs the usual narrow beams, which the hierarchy divides evenly")
+        self.rounds = (self.options.budget + 1) // 2
         return {"probe_codebook": "hierarchical", "rounds": self.rounds, "first_probes": (0,)}
+
+    def build(self) -> None:
+        cells = self.options.grid or SUBCELLS * self.settings.num_narrow
+        self.filter = MatchedFilter(self.settings, cells)
+        middles = (np.arange(cells) + 0.5) / cells
+        sectors = [np.eye(beams)[(middles * beams).astype(int)] for _, beams in self.probed.grids]
+        self.sectors = np.hstack(sectors).astype(np.float32)  # [cells, P]
 
     def state_fields(self) -> list[tuple[Any, ...]]:
         cells = (len(self.sectors),)
@@ -63,4 +68,4 @@ class PosteriorMatching(BuiltIn):
         state["beam"] = (np.abs(mass - 0.5) - 1e-5 * np.arange(mass.shape[1])).argmin(-1)
         state[heard.round == self.rounds - 1] = np.zeros((), state.dtype)
         flags = np.arange(mass.shape[1]) == state["beam"][:, None]
-        return align_action(flags, mass[:, -self.settings.narrow_beams :].argmax(-1))
+        return align_action(flags, mass[:, -self.settings.num_narrow :].argmax(-1))

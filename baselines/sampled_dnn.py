@@ -1,17 +1,11 @@
 """The sampled DNN of Qi et al."""
 
-from typing import Any
-
 from beam_align.agents.base import NoOptions
-from beam_align.agents.cbt import CbtAgent
-from beam_env import Settings
+from beam_align.agents.calibrated.agent import CalibratedAgent
 
 
-class SampledDnn(CbtAgent):
-    """Measures every fourth narrow beam and classifies, with the CNN that the published figures came from."""
+class SampledDnn(CalibratedAgent):
+    """Measures every fourth narrow beam, or `first_probes`, and classifies with the CNN of the published results."""
 
     Options = NoOptions
-    inputs = "narrow"
-
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        return {"probe_codebook": "narrow"}
+    usual = "narrow"

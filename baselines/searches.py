@@ -1,4 +1,4 @@
-"""The classical searches on BeamAlign-v0."""
+"""The classical searches of beam alignment."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from beam_align.agents.base import BuiltIn, budget_option
-from beam_align.agents.local_probing import ProbeAround
-from beam_env import InputError, Settings, codebook
+from beam_align.agents.probing.local import ProbeAround
+from beam_env import InputError, Settings
 from beam_env.fields import Checked, option
 from beam_env.observation import align_action, read_align
 
@@ -18,10 +18,14 @@ class Exhaustive(BuiltIn):
     needs_array = False
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        return {"probe_codebook": "narrow", "first_probes": tuple(range(settings.narrow_beams))}
+        return {"probe_codebook": "narrow", "first_probes": tuple(range(settings.num_narrow))}
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [self.scores_field()]
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        return align_action(self.first_probes, np.abs(read_align(obs, self.settings).signal).argmax(-1))
+        state["scores"] = np.abs(read_align(obs, self.settings).signal)
+        return align_action(self.first_probes, state["scores"].argmax(-1))
 
 
 class TwoLevel(BuiltIn):
@@ -32,8 +36,8 @@ class TwoLevel(BuiltIn):
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         s, heard = self.settings, read_align(obs, self.settings)
-        magnitude, narrow = np.abs(heard.signal), codebook.level_indices(s, s.narrow_beams)
-        parent = np.arange(s.narrow_beams) * s.wide_beams // s.narrow_beams
+        magnitude, narrow = np.abs(heard.signal), self.probed.level(s.narrow_beams)
+        parent = self.probed.parents(np.flatnonzero(self.first_probes))
         inside = np.zeros(magnitude.shape, bool)
         inside[:, narrow] = parent == magnitude[:, self.first_probes].argmax(-1)[:, None]
         flags = np.where(heard.round[:, None] == 0, inside, self.first_probes)
@@ -67,10 +71,10 @@ class Hold(ProbeAround):
         heard = read_align(obs, self.settings)
         beam, ending = self.found(heard, state), heard.round == 1
         # A beam that the wide sweep gave has no power to compare with, so its neighbours are always probed.
-        unproven = (heard.slot == 1) & self.settings.has_array
+        unproven = (heard.slot == 1) & self.settings.source.has_array
         failed = (heard.slot > 0) & (unproven | (heard.level_db < state["reference"] - self.options.accept_db))
         searched = ending & (heard.measured.sum(-1) > 1)
         state["reference"] = np.where(searched, heard.level_db, state["reference"])
-        own = self.probe(beam, 1)
-        neighbours = self.probe(beam, failed * (self.options.budget - 1)) & ~own
+        own = self.probe(place := self.served.places[beam], 1)
+        neighbours = self.probe(place, failed * (self.options.budget - 1)) & ~own
         return align_action(np.where(ending[:, None], own, neighbours), beam)

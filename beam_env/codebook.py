@@ -1,8 +1,64 @@
-"""Beam directions, weights and patterns (equations 3, 5 and 7 of the channel-attention paper)."""
+"""Codebooks: the beams' weights, directions and neighbours (equations 3, 5 and 7 of the channel-attention paper)."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
+from beam_env.array import Shape, cells_of, direction, level_direction, shape_of, size_of
+from beam_env.blas import product
+from beam_env.own_beams import OwnBeams
 from beam_env.settings import Settings
+
+_OWN_IDS = 2**50  # those of a user's beams count from here
+_PEAK_OVERSAMPLING = 8
+
+
+def highest(scores: np.ndarray, count: int | np.ndarray) -> np.ndarray:
+    """Flags [batch, n] of the `count` highest scores in each row. Of equal scores the first wins."""
+    order = np.argsort(-scores, axis=-1, kind="stable")
+    flags = np.empty(scores.shape, bool)
+    np.put_along_axis(flags, order, np.arange(scores.shape[-1]) < np.asarray(count)[..., None], axis=-1)
+    return flags
+
+
+@dataclass(frozen=True, eq=False)
+class Codebook:
+    """B beams. Recorded beams have a grid, and neither weights nor directions."""
+
+    grids: tuple[tuple[int, int], ...]  # (rows, columns) of each level, coarse to fine; most codebooks have one
+    places: np.ndarray  # [B, 2] the row and the column at which each beam points, in the grid of the served beams
+    ids: np.ndarray  # [B] the same for a beam in every codebook that holds it; it keys the beam's noise
+    weights: np.ndarray  # complex [antennas, B], of unit norm
+    directions: np.ndarray  # [B, 2] of each beam's peak, as `beam_env.array.direction` gives them
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def level(self, grid: Shape) -> np.ndarray:
+        """The indices of the finest level that has no more beams than this grid, or else of the coarsest."""
+        sizes = [size_of(one) for one in self.grids]
+        number = max((number for number, size in enumerate(sizes) if size <= size_of(grid)), default=0)
+        return sum(sizes[:number]) + np.arange(sizes[number])
+
+    def distances(self, places: np.ndarray, wrap: bool = False) -> np.ndarray:
+        """From places [batch, 2] to every beam, [batch, B], in steps of the served beams.
+
+        With `wrap`, the two ends of a single row of beams are neighbours, as they are on a line of elements.
+        """
+        rows, columns = self.grids[-1]
+        across = self.places[:, 1] - places[:, 1:]
+        if rows == 1 and not self.places[:, 0].any():
+            return np.abs((across + columns / 2) % columns - columns / 2 if wrap else across)
+        return np.hypot(self.places[:, 0] - places[:, :1], across)
+
+    def nearest(self, places: np.ndarray, count: int | np.ndarray) -> np.ndarray:
+        """Flags [batch, B] of the `count` beams nearest to places [batch, 2]. Of two as near, the first wins."""
+        return highest(-self.distances(places), count)
+
+    def parents(self, coarse: np.ndarray) -> np.ndarray:
+        """For each beam of the finest level, which of the beams with the indices `coarse` is nearest."""
+        return self.distances(self.places[self.level(self.grids[-1])])[:, coarse].argmin(-1)
 
 
 def _sines(position: np.ndarray, spacing: str) -> np.ndarray:
@@ -15,55 +71,138 @@ def beam_sines(count: int, spacing: str) -> np.ndarray:
 
 
 def border_sines(settings: Settings) -> np.ndarray:
-    """Sines of the N + 1 borders of the narrow beams. Beam n lies between borders n and n + 1."""
-    return _sines(np.linspace(-1, 1, settings.narrow_beams + 1), settings.beam_spacing)
+    """Sines of the N + 1 borders of a line's narrow beams. Beam n lies between borders n and n + 1."""
+    return _sines(np.linspace(-1, 1, settings.num_narrow + 1), settings.beam_spacing)
 
 
-def levels(settings: Settings, codebook: str | None = None) -> list[tuple[int, int]]:
-    """(beams, elements) of each level of a codebook, coarse to fine; by default of the probe codebook."""
-    narrow = (settings.narrow_beams, settings.antennas)
-    match codebook or settings.probe_codebook:
-        case "narrow":
-            return [narrow]
-        case "wide":
-            return [(settings.wide_beams, settings.wide_beams)]
-    coarse = [2**level for level in range(1, settings.narrow_beams.bit_length() - 1)]
-    return [*((beams, min(beams, settings.antennas)) for beams in coarse), narrow]
+def grid_directions(settings: Settings, grid: Shape) -> np.ndarray:
+    """Directions [size, 2] of the centres of a grid of equal cells: of the sector, or of a line's half plane."""
+    if not settings.source.planar:
+        return level_direction(beam_sines(size_of(grid), settings.beam_spacing))
+    low, high = np.radians([settings.zenith_deg, settings.azimuth_deg]).T
+    return direction(*(low + (high - low) * (cells_of(grid) + 0.5) / shape_of(grid)).T)
 
 
-def weights(settings: Settings, codebook: str | None = None) -> np.ndarray:
-    """Unit-norm beamforming vectors f, complex [antennas, beams]; by default of the probe codebook."""
-    element = np.arange(settings.antennas)[:, None]
-    return np.hstack(
-        [
-            np.exp(1j * np.pi * element * beam_sines(beams, settings.beam_spacing)) * (element < used) / np.sqrt(used)
-            for beams, used in levels(settings, codebook)
-        ]
+def _peaks(settings: Settings, weights: np.ndarray) -> np.ndarray:
+    """The direction in which each beam is strongest."""
+    grid = np.array([_PEAK_OVERSAMPLING * side if side > 1 else 1 for side in settings.array])
+    tried = (2 * cells_of((int(grid[0]), int(grid[1]))) + 1) / grid - 1
+    tried = tried[np.hypot(*tried.T) <= 1]
+    return tried[np.abs(product(settings.array.steering(tried), weights)).argmax(0)]
+
+
+def _places_towards(directions: np.ndarray, served: Codebook) -> np.ndarray:
+    return served.places[np.linalg.norm(directions[:, None] - served.directions, axis=-1).argmin(-1)]
+
+
+def _level(settings: Settings, grid: tuple[int, int], used: Shape) -> Codebook:
+    """Beams on a grid of directions, each on the first `used` elements."""
+    places = (cells_of(grid) + 0.5) * shape_of(settings.narrow_beams) / grid - 0.5
+    ids = (size_of(grid) * 2048 + size_of(used)) * 2048 + np.arange(size_of(grid))
+    if not settings.source.has_array:
+        return Codebook((grid,), places, ids, np.zeros((0, len(ids)), complex), np.zeros((len(ids), 0)))
+    directions = grid_directions(settings, grid)
+    return Codebook((grid,), places, ids, settings.array.beams(directions, used), directions)
+
+
+def _served(settings: Settings) -> Codebook:
+    narrow, own = _level(settings, shape_of(settings.narrow_beams), settings.antennas), settings.serve_codebook
+    if not isinstance(own, OwnBeams):
+        return narrow
+    directions, places = _peaks(settings, own.weights), narrow.places
+    if narrow.grids[0][0] == 1:  # no grid was stated, so the beams' directions say which are neighbours
+        places = places[directions[:, 1].argsort(kind="stable").argsort()]
+        if settings.array.rows > 1:
+            places = directions * np.array(settings.array) / 2 * np.sqrt(len(places) / settings.num_antennas)
+    return Codebook(narrow.grids, places, _ids_of(own.weights, [narrow], 2 * _OWN_IDS), own.weights, directions)
+
+
+def _ids_of(weights: np.ndarray, known: list[Codebook], first: int) -> np.ndarray:
+    """A user's beam that is one of the known ones meets the same noise as that. Its copies meet their own."""
+    likeness = np.abs(product(weights.conj().T, np.hstack([book.weights for book in known])))
+    ids = np.concatenate([book.ids for book in known])[likeness.argmax(-1)]
+    ids = np.where(likeness.max(-1) > 1 - 1e-6, ids, first + np.arange(len(ids)))
+    is_first = np.isin(np.arange(len(ids)), np.unique(ids, return_index=True)[1])
+    return np.where(is_first, ids, first + np.arange(len(ids)))
+
+
+@lru_cache(maxsize=64)
+def _book(settings: Settings, name: str | OwnBeams) -> Codebook:
+    if name == "narrow":
+        return _served(settings)
+    served = _book(settings, "narrow")
+    if isinstance(name, OwnBeams):
+        directions, known = _peaks(settings, name.weights), [_book(settings, "wide"), _book(settings, "hierarchical")]
+        ids, grid = _ids_of(name.weights, known, _OWN_IDS), (1, name.weights.shape[1])
+        return Codebook((grid,), _places_towards(directions, served), ids, name.weights, directions)
+    grids = [shape_of(settings.wide_beams)] if name == "wide" else settings.hierarchy[:-1]
+    levels = [_level(settings, (r, c), (min(r, settings.array.rows), min(c, settings.array.columns))) for r, c in grids]
+    if isinstance(settings.serve_codebook, OwnBeams):
+        levels = [replace(level, places=_places_towards(level.directions, served)) for level in levels]
+    levels += [served] * (name == "hierarchical")
+    return Codebook(
+        tuple(level.grids[0] for level in levels),
+        np.concatenate([level.places for level in levels]),
+        np.concatenate([level.ids for level in levels]),
+        np.hstack([level.weights for level in levels]),
+        np.concatenate([level.directions for level in levels]),
     )
 
 
+def book(settings: Settings, codebook: str | None = None) -> Codebook:
+    """The probe codebook, with its phases rounded to `phase_bits`; or the one named wide, narrow or hierarchical.
+
+    The narrow beams are those that can be served, so they are `serve_codebook` where that is given.
+    """
+    found = _book(settings, codebook or settings.probe_codebook)
+    if codebook or not settings.phase_bits:
+        return found
+    return replace(found, weights=round_phases(found.weights, settings.phase_bits))
+
+
+def round_phases(weights: np.ndarray, bits: int) -> np.ndarray:
+    """The weights with each phase at the nearest multiple of 2 pi / 2^bits."""
+    step = 2 * np.pi / 2**bits
+    return np.abs(weights) * np.exp(1j * step * np.rint(np.angle(weights) / step))
+
+
+def weights(settings: Settings, codebook: str | None = None) -> np.ndarray:
+    """Unit-norm beamforming vectors w, complex [antennas, beams], of `book(settings, codebook)`. w hears h @ w."""
+    return book(settings, codebook).weights.copy()
+
+
+def all_weights(settings: Settings) -> tuple[np.ndarray, int]:
+    """The weights that a source needs: the probe beams first, and the served ones from the returned column on."""
+    probed, served = book(settings).weights, book(settings, "narrow").weights
+    ending = probed[:, -served.shape[1] :]
+    both = (
+        probed if ending.shape == served.shape and np.allclose(ending, served, 0, 1e-9) else np.hstack([probed, served])
+    )
+    return both, both.shape[1] - served.shape[1]
+
+
 def patterns(settings: Settings, sines: np.ndarray, codebook: str | None = None) -> np.ndarray:
-    """Noise-free response of each beam to a unit path from each direction, complex [directions, beams]."""
-    return np.exp(-1j * np.pi * np.outer(sines, np.arange(settings.antennas))) @ weights(settings, codebook)
+    """Noise-free response of each beam to a unit path, complex [directions, beams].
 
-
-def physical_ids(settings: Settings) -> np.ndarray:
-    """A number for each probe beam that is the same in every codebook that holds the beam."""
-    return np.concatenate([(beams * 2048 + used) * 2048 + np.arange(beams) for beams, used in levels(settings)])
-
-
-def level_indices(settings: Settings, beams: int) -> np.ndarray:
-    """Where the level of this many beams lies in the probe codebook."""
-    return np.arange(beams) + (beams - 2 if settings.probe_codebook == "hierarchical" else 0)
+    `sines` is [directions] of the angle off broadside or, for a planar array, `beam_env.array.direction`s.
+    """
+    sines = np.asarray(sines, float)
+    directions = sines if sines.ndim == 2 else level_direction(sines)
+    return product(settings.array.steering(directions), book(settings, codebook).weights)
 
 
 def first_probes(settings: Settings) -> np.ndarray:
-    """Flags [P] of the beams that `reset` measures."""
+    """Flags [P] of the beams that `reset` measures.
+
+    By default: the wide beams, or all of a user's own; of narrow beams every fourth or, on a grid, every second beam
+    of every second row, shifted by one from row to row.
+    """
     flags = np.zeros(settings.probe_beams, bool)
     if settings.first_probes is not None:
         flags[list(settings.first_probes)] = True
     elif settings.probe_codebook == "narrow":
-        flags[::4] = True
+        row, column = cells_of(settings.narrow_beams).T
+        flags[:] = (row % 2 == 0) & ((column + row // 2) % 2 == 0) if row.any() else column % 4 == 0
     else:
-        flags[level_indices(settings, settings.wide_beams)] = True
+        flags[book(settings).level(settings.wide_beams)] = True
     return flags

@@ -1,16 +1,18 @@
-"""Observations and actions in the form that RL algorithms learn from. One encoding serves every face."""
+"""Observations and actions in the form that RL algorithms learn from. One encoding serves every interface."""
 
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from gymnasium import spaces
 
+from beam_env import codebook
+from beam_env.array import shape_of
 from beam_env.blas import product
 from beam_env.errors import InputError, unknown
-from beam_env.link import make_spaces
 from beam_env.matched_filter import MatchedFilter
-from beam_env.observation import align_action, likely_level_db, read_align, wide_position
-from beam_env.settings import ALIGN, Settings
+from beam_env.observation import align_action, likely_level_db, read_align
+from beam_env.settings import Settings
+from beam_env.tasks.align import Align
 
 REACH = 8  # narrow beams to either side of the anchor that the features show
 TRAIL = 8  # earlier anchors that the features show
@@ -18,6 +20,7 @@ TRAIL_REACH = 12  # narrow beams, beyond which an earlier anchor only shows as f
 DRIFT = 1.5 / 64  # scale of the user's move in one slot, as a share of the narrow beams
 CLUTTER = 0.03  # share of the received energy that is taken to be interference
 OFFSETS = {"compact": (-3, -2, -1, 0, 1, 2, 3), "discrete": (-2, -1, 0, 1, 2)}
+GRID_MOVES = ((-1, 0), (0, -2), (0, -1), (0, 0), (0, 1), (0, 2), (1, 0))  # the offsets on a grid, in rows and columns
 COUNTS = {"compact": (3, 4, 5, 6, 8, 11, 16), "discrete": (4, 6, 8, 16)}  # of 16 wide beams
 
 
@@ -44,6 +47,9 @@ class BeamEncoding:
     it, and the earlier anchors; `"raw"` shows those slots' observations, and the anchor. `action="compact"` is an
     offset of the served beam from the anchor, and a number of wide beams to measure around the served one;
     `"discrete"` is a smaller choice of the two as one number; `"raw"` is the environment's own.
+
+    On a planar array the features show the beams nearest to the anchor, and the offsets include the rows above and
+    below it. The probe codebook may be any: the number of probes is of 16 first probes.
     """
 
     action_space: Any
@@ -55,8 +61,8 @@ class BeamEncoding:
         history: int = 4,
         action: Literal["compact", "discrete", "raw"] = "compact",
     ) -> None:
-        if (settings.env_id, settings.probe_codebook, settings.rounds) != (ALIGN, "wide", 1):
-            raise InputError(f"this encoding is for {ALIGN} with the wide codebook and one round")
+        if settings.task.load() is not Align or settings.rounds != 1 or not settings.source.has_array:
+            raise InputError("this encoding is for beam alignment in one round, with the beams of a known array")
         if features not in ("matched-filter", "raw"):
             raise unknown("features", features, ("matched-filter", "raw"))
         if action not in (*OFFSETS, "raw"):
@@ -65,60 +71,75 @@ class BeamEncoding:
             raise InputError(f"history must be a whole number from 1 to 1,000, not {history!r}")
         self.settings, self.history, self.raw_features, self.action = settings, history, features == "raw", action
         self.filter = MatchedFilter(settings)
-        beams = np.arange(settings.narrow_beams)
-        moves = (1 + ((beams[:, None] - beams) / (DRIFT * len(beams))) ** 2) ** -1.5  # Student's t: some users jump
+        self.served, self.probed = codebook.book(settings, "narrow"), codebook.book(settings)
+        beams, columns = settings.num_narrow, shape_of(settings.narrow_beams)[1]
+        on_grid = bool(self.served.places[:, 0].any())
+        spread = DRIFT * (4 * columns if on_grid else beams)
+        moves = (1 + (self.served.distances(self.served.places) / spread) ** 2) ** -1.5  # Student's t: some users jump
         self.moves = (moves / moves.sum(-1, keepdims=True)).astype(np.float32)
-        raw_box, self.action_space = make_spaces(settings)
+        window = [(0, step) for step in range(-REACH, REACH + 1)]
+        if on_grid:
+            window = [(0, -3), *((row, column) for row in (-1, 0, 1) for column in range(-2, 3)), (0, 3)]
+        distances = self._distances(window)
+        self.window = np.where(distances.min(-1) < 0.75, distances.argmin(-1), beams)  # N stands for beyond the edge
+        raw_box, self.action_space = Align.spaces(settings)
         if action != "raw":
-            self.offsets = np.array(OFFSETS[action])
-            self.counts = np.ceil(np.array(COUNTS[action]) * settings.wide_beams / 16).astype(int)
-            sizes = [len(self.offsets), len(self.counts)]
+            offsets = GRID_MOVES if on_grid else [(0, step) for step in OFFSETS[action]]
+            self.offsets = self._distances(offsets).argmin(-1)  # [anchor, offset]
+            self.counts = np.ceil(np.array(COUNTS[action]) * codebook.first_probes(settings).sum() / 16).astype(int)
+            self.nearness = self.probed.distances(self.served.places).argsort(kind="stable").argsort()
+            sizes = [len(offsets), len(self.counts)]
             self.action_space = spaces.MultiDiscrete(sizes) if action == "compact" else spaces.Discrete(np.prod(sizes))
-        # Each slot leaves the raw observation, or its evidence (padded for the window), its level and its probes.
-        self.kept = raw_box.shape[0] if self.raw_features else settings.narrow_beams + 2 * REACH + 2
+        # Each slot leaves the raw observation, or its evidence, a zero for beyond the edge, its level and its probes.
+        self.kept = raw_box.shape[0] if self.raw_features else beams + 3
         size = history * self.kept + 1 if self.raw_features else (history + 1) * (2 * REACH + 3) + TRAIL + 2
         self.observation_space = spaces.Box(-10, 10, (size,), np.float32)
 
+    def _distances(self, offsets: Any) -> np.ndarray:
+        """From each narrow beam's place, moved by each offset, to every narrow beam: [N, offsets, N]."""
+        return np.stack([self.served.distances(self.served.places + offset) for offset in offsets], 1)
+
     def state_fields(self) -> list[tuple[Any, ...]]:
+        """The last slots, the belief, the anchor, and where the earlier anchors lie from it."""
         return [
             ("slots", np.float32, (self.history, self.kept)),
-            ("belief", np.float32, (self.settings.narrow_beams + 2 * REACH,)),
+            ("belief", np.float32, (self.settings.num_narrow + 1,)),
             ("anchor", np.int64),
             ("trail", np.float32, (TRAIL,)),
         ]
 
     def observe(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        s, rows = self.settings, np.arange(len(obs))
+        """The features [batch, size] for observations [batch, 3P + 3], having moved `state` on by this slot.
+
+        The belief is blurred by the user's likely move, and weighted by exp(evidence / noise).
+        """
+        s, rows, across = self.settings, np.arange(len(obs))[:, None], self.served.places[:, 1]
         heard = read_align(obs, s)
-        noise = 10 ** (-likely_level_db(heard, s) / 10) + CLUTTER * np.square(obs[:, : 2 * s.wide_beams]).sum(-1)
+        noise = 10 ** (-likely_level_db(heard, s) / 10) + CLUTTER * np.square(obs[:, : 2 * s.probe_beams]).sum(-1)
         evidence = self.filter.evidence(heard) * (CLUTTER / noise)[:, None]
         slots, belief, trail = state["slots"], state["belief"], state["trail"]
-        weights = (product(belief[:, REACH:-REACH], self.moves) + 1e-9) * np.exp(evidence / CLUTTER)
-        belief[:, REACH:-REACH] = weights / weights.sum(-1, keepdims=True)
+        weights = (product(belief[:, :-1], self.moves) + 1e-9) * np.exp(evidence / CLUTTER)
+        belief[:, :-1] = weights / weights.sum(-1, keepdims=True)
         anchor = weights.argmax(-1)
-        moved, state["anchor"] = np.where(heard.slot > 0, anchor - state["anchor"], 0), anchor
+        moved, state["anchor"] = np.where(heard.slot > 0, across[anchor] - across[state["anchor"]], 0), anchor
         trail[:, 1:], trail[:, 0] = trail[:, :-1] + moved[:, None], moved
-        position = (anchor + 0.5) * (2 / s.narrow_beams) - 1
+        position = (anchor + 0.5) * (2 / s.num_narrow) - 1
         slots[:, 1:] = slots[:, :-1].copy()
         if self.raw_features:
             slots[:, 0] = obs
             return np.column_stack([slots.reshape(len(obs), -1), position]).astype(np.float32)
-        slots[:, 0, REACH : -REACH - 2] = evidence
+        slots[:, 0, :-3] = evidence
         slots[:, 0, -2], slots[:, 0, -1] = heard.level_db / 40, heard.measured.mean(-1)
-        windows = np.lib.stride_tricks.sliding_window_view
-        around = windows(slots, 2 * REACH + 1, -1)[rows, :, anchor].reshape(len(obs), -1)
+        window = self.window[anchor]
+        around = slots[rows, :, window].transpose(0, 2, 1).reshape(len(obs), -1)
         scalars = position, np.abs(position), evidence.max(-1), heard.slot / s.slots
         past = slots[..., -2], slots[..., -1], (trail / TRAIL_REACH).clip(-1, 1)
-        parts = around, windows(belief, 2 * REACH + 1, -1)[rows, anchor], *past, *scalars
-        return np.column_stack(parts).astype(np.float32)
+        return np.column_stack([around, belief[rows, window], *past, *scalars]).astype(np.float32)
 
     def command(self, action: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """The environment's actions [batch, P + 1]: serve the anchor plus the offset, and probe around that beam."""
         if self.action == "raw":
             return action
-        s = self.settings
         offset, count = np.divmod(action, len(self.counts)) if self.action == "discrete" else action.T
-        serve = np.clip(state["anchor"] + self.offsets[offset], 0, s.narrow_beams - 1)
-        count = self.counts[count]
-        first = np.clip(np.rint(wide_position(serve, s) - (count - 1) / 2), 0, s.wide_beams - count)
-        beam = np.arange(s.wide_beams) - first[:, None]
-        return align_action((beam >= 0) & (beam < count[:, None]), serve)
+        serve = self.offsets[state["anchor"], offset]
+        return align_action(self.nearness[serve] < self.counts[count][:, None], serve)

@@ -7,9 +7,10 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from beam_env.errors import InputError, unknown
-from beam_env.kernels.link import OVER
+from beam_env.kernels.layout import OVER
 from beam_env.link import Link
-from beam_env.settings import ACCESS, ALIGN, make_settings
+from beam_env.resolve import make_settings
+from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP
 
 RENDERING = {"render_modes": ["rgb_array"], "render_fps": 10}
 
@@ -22,7 +23,7 @@ def check_render_mode(render_mode: str | None) -> str | None:
 
 
 class LinkEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """What the two environments share."""
+    """What the environments share."""
 
     metadata = RENDERING
     env_id: str
@@ -94,6 +95,12 @@ class BeamAlignEnv(LinkEnv):
     """
 
     env_id = ALIGN
+
+
+class BeamAlign3GPPEnv(BeamAlignEnv):
+    """`BeamAlignEnv` with other defaults: the TR 38.901 channel, a planar array, and RSRP reports of Set B."""
+
+    env_id = ALIGN_3GPP
 
 
 class BeamAccessEnv(LinkEnv):

@@ -1,7 +1,7 @@
 """Frozen dataclasses whose fields carry their help text and limits, and check themselves."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import Field, dataclass, field, fields
 from numbers import Real
 from types import NoneType, UnionType
@@ -12,9 +12,18 @@ import numpy as np
 from beam_env.errors import InputError
 
 
-def option(default: Any, text: str, low: float = -np.inf, high: float = np.inf) -> Any:
-    """A field that users may set. Numbers, also those inside a tuple, must lie in [low, high]."""
-    return field(default=default, metadata={"help": text, "low": low, "high": high})
+def option(
+    default: Any,
+    text: str,
+    low: float = -np.inf,
+    high: float = np.inf,
+    read: Callable[[Field[Any], Any], Any] | None = None,
+) -> Any:
+    """A field that users may set. Numbers, also those inside a tuple, must lie in [low, high].
+
+    `read(field, value)` checks and converts a value whose type alone does not say how.
+    """
+    return field(default=default, metadata={"help": text, "low": low, "high": high, "read": read})
 
 
 def with_default(cls: Any, name: str, default: Any) -> Any:
@@ -36,10 +45,13 @@ def checked(spec: Field[Any], value: Any) -> Any:
     """The value in its field's own type, or an `InputError` that says what the field takes."""
     if value is None and NoneType in get_args(spec.type):
         return None
-    return _convert(spec, required_type(spec), value)
+    read = spec.metadata["read"]
+    return read(spec, value) if read else convert(spec, required_type(spec), value)
 
 
-def _convert(spec: Field[Any], kind: Any, value: Any) -> Any:
+def convert(spec: Field[Any], kind: Any, value: Any) -> Any:
+    """The value as a `kind`, within the field's limits."""
+
     def refuse(wanted: str) -> InputError:
         return InputError(f"{spec.name} must be {wanted}, not {value!r}")
 
@@ -52,7 +64,7 @@ def _convert(spec: Field[Any], kind: Any, value: Any) -> Any:
     if get_origin(kind) is tuple:
         item, rest = get_args(kind)
         several = isinstance(value, Iterable) and not isinstance(value, str)
-        items = tuple(_convert(spec, item, part) for part in (value if several else [value]))
+        items = tuple(convert(spec, item, part) for part in (value if several else [value]))
         if rest is Ellipsis:
             return items
         if len(items) not in (1, 2) or items[0] > items[-1]:

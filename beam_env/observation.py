@@ -4,7 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_env.kernels.link import LEVEL_SCALE_DB
+from beam_env.array import Shape, cells_of
+from beam_env.codebook import highest
+from beam_env.kernels.layout import (
+    ACCESS_BLOCKS,
+    ALIGN_BLOCKS,
+    LAST_BEAM,
+    LAST_LEVEL,
+    LEVEL,
+    LEVEL_SCALE_DB,
+    ROUNDS_DONE,
+    SLOTS_DONE,
+    TRIES_DONE,
+)
 from beam_env.settings import Settings
 
 UNKNOWN_LEVEL_DB = 18.0
@@ -36,34 +48,35 @@ def _count(share: np.ndarray, whole: int) -> np.ndarray:
 
 
 def read_align(obs: np.ndarray, settings: Settings) -> Heard:
-    """Split observations of BeamAlign-v0."""
+    """Split observations [..., 3P + 3] of BeamAlign-v0 or BeamAlign3GPP-v0 into their parts."""
     beams = settings.probe_beams
+    scalars = obs[..., ALIGN_BLOCKS * beams :]
     return Heard(
         obs[..., :beams] + 1j * obs[..., beams : 2 * beams],
         obs[..., 2 * beams : 3 * beams] > 0,
-        obs[..., 3 * beams] * LEVEL_SCALE_DB,
-        _count(obs[..., 3 * beams + 1], settings.slots),
-        _count(obs[..., 3 * beams + 2], settings.rounds),
+        scalars[..., LEVEL] * LEVEL_SCALE_DB,
+        _count(scalars[..., SLOTS_DONE], settings.slots),
+        _count(scalars[..., ROUNDS_DONE], settings.rounds),
     )
 
 
 def likely_level_db(heard: Heard, settings: Settings) -> np.ndarray:
     """The level, for weighing a signal against the noise. Recorded sweeps have none, and get a typical one."""
-    return heard.level_db + UNKNOWN_LEVEL_DB * (settings.source == "sweeps")
+    return heard.level_db + UNKNOWN_LEVEL_DB * (not settings.source.has_level)
 
 
 def read_access(obs: np.ndarray, settings: Settings) -> Tried:
-    """Split observations of BeamAccess-v0."""
+    """Split observations [..., 2P + 5] of BeamAccess-v0 into their parts."""
     beams = settings.probe_beams
-    tried = obs[..., beams : 2 * beams] > 0
-    power_db = decibels(obs[..., :beams]) + obs[..., 2 * beams, None] * LEVEL_SCALE_DB
+    tried, scalars = obs[..., beams : 2 * beams] > 0, obs[..., ACCESS_BLOCKS * beams :]
+    power_db = decibels(obs[..., :beams]) + scalars[..., LEVEL, None] * LEVEL_SCALE_DB
     return Tried(
         np.where(tried, power_db, -np.inf),
         tried,
-        _count(obs[..., 2 * beams + 1], settings.slots),
-        _count(obs[..., 2 * beams + 2], beams),
-        _count(obs[..., 2 * beams + 3], beams) - 1,
-        obs[..., 2 * beams + 4] * LEVEL_SCALE_DB,
+        _count(scalars[..., SLOTS_DONE], settings.slots),
+        _count(scalars[..., TRIES_DONE], beams),
+        _count(scalars[..., LAST_BEAM], beams) - 1,
+        scalars[..., LAST_LEVEL] * LEVEL_SCALE_DB,
     )
 
 
@@ -79,19 +92,12 @@ def align_action(flags: np.ndarray, serve: np.ndarray) -> np.ndarray:
     return action
 
 
-def highest(scores: np.ndarray, count: int | np.ndarray) -> np.ndarray:
-    """Flags [batch, n] of the `count` highest scores in each row. Of equal scores the first wins."""
-    order = np.argsort(-scores, axis=-1, kind="stable")
-    flags = np.empty(scores.shape, bool)
-    np.put_along_axis(flags, order, np.arange(scores.shape[-1]) < np.asarray(count)[..., None], axis=-1)
-    return flags
+def nearest(position: np.ndarray, beams: Shape, count: int | np.ndarray) -> np.ndarray:
+    """Flags [batch, beams] of the `count` beams nearest to the beam numbers `position` [batch].
 
-
-def nearest(position: np.ndarray, beams: int, count: int | np.ndarray) -> np.ndarray:
-    """Flags [batch, beams] of the `count` beams nearest to fractional beam numbers. The ends do not wrap round."""
-    return highest(-np.abs(np.arange(beams) - position[:, None]), count)
-
-
-def wide_position(narrow: np.ndarray, settings: Settings) -> np.ndarray:
-    """The direction of narrow beams, as fractional wide beam numbers."""
-    return (narrow + 0.5) * settings.wide_beams / settings.narrow_beams - 0.5
+    `beams` is a number, and then a position may lie between two beams; or it is the (rows, columns) of a grid.
+    The ends do not wrap round.
+    """
+    cells = cells_of(beams)
+    places = cells[position] if isinstance(beams, tuple) else np.column_stack([0 * position, position])
+    return highest(-np.linalg.norm(cells - places[:, None], axis=-1), count)

@@ -1,17 +1,20 @@
-"""The settings of both environments, and which of them apply to which channel source."""
+"""The settings of the environments: flat keywords, resolved once into a complete, frozen value."""
 
-from dataclasses import dataclass, field
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, dataclass, field
 from typing import Any, Literal
 
+from beam_env.array import Array, Shape, shape_of, size_of
 from beam_env.errors import InputError, unknown
-from beam_env.fields import Checked, checked, option, options_of
+from beam_env.fields import Checked, checked, convert, option, options_of
+from beam_env.own_beams import MOST_BEAMS, OwnBeams
+from beam_env.traits import READING, SourceTraits, TaskTraits
 
-ALIGN = "BeamAlign-v0"
-ACCESS = "BeamAccess-v0"
 SPLITS = ("train", "validation", "test")
-PROBING = ("probe_codebook", "rounds", "first_probes")
-ACCESS_SLOTS = 200
-WARMUP_SLOTS = 60
+PROBING = ("probe_codebook", "rounds", "first_probes")  # the settings that are an agent's to choose
+ROLES = ("pass", "time", "beam", "power")
 TYPICAL_BLOCKAGE = 0.2
 
 SCENARIOS: dict[str, dict[str, Any]] = {
@@ -21,150 +24,241 @@ SCENARIOS: dict[str, dict[str, Any]] = {
     "low-power": {"tx_power_dbm": 5.0},
     "blockage": {"blockage": TYPICAL_BLOCKAGE},
     "rsrp": {"measurement": "rsrp"},
+    "bm-case1": {"slots": 1, "fixed_probes": True},
+    "bm-case1-8": {"slots": 1, "fixed_probes": True, "first_probes": (0, 4, 8, 12, 34, 38, 42, 46)},
+    "bm-case2": {"fixed_probes": True, "delay_slots": 2},
 }
 
-SourceKind = Literal["simulator", "rays", "sweeps", "powers", "indices"]
 
-_ACCESS_DEFAULTS: dict[str, Any] = {"slots": ACCESS_SLOTS, "probe_codebook": "narrow", "measurement": "power"}
-_SCENE = {
-    "speed_mps", "acceleration_mps2", "slot_ms", "radius_m", "carrier_ghz", "k_factor_db", "clusters", "scatterers",
-    "shadowing_db", "cluster_shadowing_db", "blockage", "blockage_loss_db", "blockage_duration_ms",
-}  # fmt: skip
-_BUDGET = {"tx_power_dbm", "noise_dbm", "implementation_loss_db"}
-_ARRAY = {"antennas", "wide_beams", "beam_spacing"}
-_UNUSED: dict[str, set[str]] = {
-    "simulator": {"trace_unit", "trace_first_index"},
-    "rays": _SCENE | {"trace_unit", "trace_first_index"},
-    "sweeps": _SCENE | _BUDGET | {"trace_unit", "trace_first_index"},
-    "powers": _SCENE | _BUDGET | _ARRAY | {"trace_first_index"},
-    "indices": _SCENE | _BUDGET | _ARRAY | {"trace_unit"},
-    ALIGN: {"warmup_slots"},
-    ACCESS: {"rounds", "first_probes"},
-}
-SOURCE_NAMES = {
-    "simulator": "the simulator",
-    "rays": "ray-traced channels",
-    "sweeps": "recorded wide-beam sweeps",
-    "powers": "recorded beam powers",
-    "indices": "recorded beam indices",
-}
+def _scenario(spec: Field[Any], value: Any) -> str:
+    if not isinstance(value, str) or value not in SCENARIOS:
+        raise InputError(f"scenario must be one of {', '.join(SCENARIOS)}, not {value!r}")
+    return value
+
+
+def _share(spec: Field[Any], value: Any) -> float:
+    return convert(spec, float, TYPICAL_BLOCKAGE * value if isinstance(value, bool) else value)
+
+
+def _shape(spec: Field[Any], value: Any) -> Shape:
+    if isinstance(value, str) and (grid := re.fullmatch(r"(\d+)[xX](\d+)", value)):
+        value = int(grid[1]), int(grid[2])
+    sides = convert(spec, tuple[int, ...], value)
+    shape = sides[0] if len(sides) == 1 else sides
+    if len(sides) not in (1, 2) or not 2 <= size_of(shape) <= spec.metadata["high"]:
+        raise InputError(f"{spec.name} must be a number or (rows, columns), 2 to 1,024 in all, not {value!r}")
+    return shape
+
+
+def _codebook(spec: Field[Any], value: Any) -> str | OwnBeams:
+    names = ("wide", "narrow", "hierarchical") if spec.name == "probe_codebook" else ("narrow",)
+    if isinstance(value, OwnBeams) or (isinstance(value, str) and value in names):
+        return value
+    if isinstance(value, str | os.PathLike) and not os.fspath(value).lower().endswith((".npy", ".mat")):
+        raise InputError(
+            f"{spec.name} must be one of {', '.join(names)}, an array, or a .npy or .mat file, not {value!r}"
+        )
+    return OwnBeams(spec.name, value)
+
+
+def _columns(spec: Field[Any], value: Any) -> tuple[tuple[str, str], ...]:
+    try:
+        pairs = [re.split("[=:]", part, maxsplit=1) for part in value.split(",")] if isinstance(value, str) else value
+        names = {role.strip().lower(): str(name).strip() for role, name in dict(pairs).items()}
+    except (TypeError, ValueError, AttributeError):
+        raise InputError(
+            f"trace_columns must name columns by their roles, as in pass=tag,time=t, not {value!r}"
+        ) from None
+    for role in names.keys() - set(ROLES):
+        raise unknown("role in trace_columns:", role, ROLES)
+    return tuple(sorted(names.items()))
 
 
 @dataclass(frozen=True)
 class Settings(Checked):
-    """All that defines an environment. `make_settings` builds it from keyword arguments."""
+    """All that defines an environment. `make_settings` builds it from an id and keyword arguments."""
 
-    scenario: Literal["default", "pedestrian", "vehicular", "low-power", "blockage", "rsrp"] = option(
-        "default", "a named set of other settings"
-    )
+    scenario: str = option("default", f"a named set of other settings: {', '.join(SCENARIOS)}", read=_scenario)
+    channel: Literal["cost", "uma", "umi"] = option("cost", "the simulated channel: COST2100-style, or TR 38.901's")
     tx_power_dbm: float = option(15.0, "transmit power", -100, 100)
     noise_dbm: float = option(-105.0, "noise power of one measurement", -200, 0)
     implementation_loss_db: float = option(8.2, "loss on top of the path loss; the one fitted value", 0, 100)
     speed_mps: tuple[float, float] = option((10.0, 50.0), "speed at the start: a number or a low, high pair", 0, 500)
     acceleration_mps2: float = option(8.0, "largest acceleration along the heading", 0, 100)
-    slots: int = option(10, f"slots in an episode; {ACCESS_SLOTS} in {ACCESS}", 1, 100_000)
+    slots: int = option(10, "slots in an episode; 200 in BeamAccess-v0", 1, 100_000)
     slot_ms: float = option(100.0, "time from one slot to the next", 0.001, 10_000)
-    radius_m: float = option(100.0, "radius of the disc around the base station", 0, 10_000)
+    radius_m: float = option(100.0, "radius of the site around the base station", 0, 10_000)
     carrier_ghz: float = option(28.0, "carrier frequency", 0.1, 1_000)
     k_factor_db: float = option(8.0, "line-of-sight power over that of the visible clusters", -50, 100)
     clusters: int = option(15, "clusters of scatterers", 0, 200)
     scatterers: int = option(20, "scatterers in a cluster", 1, 200)
     shadowing_db: float = option(4.0, "standard deviation of the link's shadowing", 0, 20)
     cluster_shadowing_db: float = option(4.0, "standard deviation of each cluster's shadowing", 0, 20)
-    blockage: float = option(0.0, "share of the time in which the line of sight is blocked", 0, 1)
+    blockage: float = option(0.0, "share of the time in which the line of sight is blocked", 0, 1, _share)
     blockage_loss_db: float = option(20.0, "loss of a blocked line of sight", 0, 100)
     blockage_duration_ms: float = option(500.0, "mean duration of a blockage", 0.001, 1_000_000)
-    antennas: int = option(64, "elements of the array", 2, 1_024)
-    narrow_beams: int = option(64, "beams that can be served", 2, 1_024)
-    wide_beams: int = option(16, "wide beams; they use as many elements", 2, 1_024)
+    antennas: Shape = option(64, "elements of the array: a number, or rows x columns", 1, 1_024, _shape)
+    narrow_beams: Shape = option(64, "beams that can be served: a number, or rows x columns", 1, 1_024, _shape)
+    wide_beams: Shape = option(16, "wide beams; they use as many elements", 1, 1_024, _shape)
     beam_spacing: Literal["angle", "sine"] = option("angle", "whether beams are uniform in angle or in its sine")
+    zenith_deg: tuple[float, float] = option((90.0, 135.0), "what the rows of a planar array's beams cover", 0, 180)
+    azimuth_deg: tuple[float, float] = option((-60.0, 60.0), "what their columns cover", -90, 90)
     probe_cost: float = option(0.01, "reward that one probe costs", 0, 1_000)
-    probe_codebook: Literal["wide", "narrow", "hierarchical"] = option("wide", "the beams that can be measured")
+    probe_codebook: str | OwnBeams = option(
+        "wide", "the beams that can be measured: wide, narrow, hierarchical, or your own", read=_codebook
+    )
+    serve_codebook: str | OwnBeams = option(
+        "narrow", "the beams that can be served: narrow, or your own", read=_codebook
+    )
+    phase_bits: int | None = option(None, "bits of the phase shifters of the probing beams", 1, 16)
     rounds: int = option(1, "steps, each with a measurement, in one slot", 1, 1_024)
-    first_probes: tuple[int, ...] | None = option(None, "the beams that reset measures", 0, 2_045)
+    first_probes: tuple[int, ...] | None = option(None, "the beams that reset measures", 0, 2 * MOST_BEAMS)
+    fixed_probes: bool = option(False, "every slot measures first_probes, whatever the action says")
+    delay_slots: int = option(0, "a beam is scored this many slots after its measurements", 0, 1_000)
     measurement: Literal["complex", "power", "rsrp"] = option("complex", "what a probe reports")
-    warmup_slots: int = option(WARMUP_SLOTS, f"first slots of {ACCESS}, left out of the access figures", 0, 100_000)
+    warmup_slots: int = option(60, "first slots of BeamAccess-v0, which its metrics leave out", 0, 100_000)
     traces: str | None = option(None, "a file or folder of recorded data to play in place of the simulator")
     trace_unit: Literal["db", "linear"] | None = option(None, "unit of recorded powers, where the file does not say")
     trace_first_index: int | None = option(None, "number of the first beam in recorded indices", 0, 1)
+    trace_columns: tuple[tuple[str, str], ...] | None = option(
+        None, "a table's columns by their roles, as in pass=a+b,time=none,power=rsrp_*", read=_columns
+    )
     split: Literal["train", "validation", "test"] = option("train", "the set of episodes")
 
-    env_id: str = ALIGN
-    source: SourceKind = "simulator"
-    given: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    task: TaskTraits = field(default=TaskTraits(), repr=False)
+    source: SourceTraits = field(default=SourceTraits(), repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        narrow, wide = self.narrow_beams, self.wide_beams
-        if self.has_array and narrow % wide:
-            raise InputError(f"narrow_beams ({narrow}) must be a multiple of wide_beams ({wide})")
-        if self.has_array and wide > self.antennas:
-            raise InputError(f"wide_beams ({wide}) cannot exceed antennas ({self.antennas})")
-        if self.probe_codebook == "hierarchical" and narrow & (narrow - 1):
-            raise InputError(f"the hierarchical codebook needs narrow_beams to be a power of two, not {narrow}")
+        _refuse_unused(self.task, self.source, filter(self.is_changed, self.task.unused | self.source.unused))
+        for owner in (self.source, self.task):
+            for name, answers in owner.answers.items():
+                value = getattr(self, name)
+                if (self.num_narrow if name == "narrow_beams" else value) not in answers:
+                    allowed = " or ".join(map(repr, answers))
+                    raise InputError(f"{owner.title} cannot answer {name}={value!r}, only {name}={allowed}")
+        if self.source.has_array:
+            self._check_beams()
         first = self.first_probes or ()
         if len(set(first)) < len(first) or max(first, default=0) >= self.probe_beams:
             raise InputError(f"first_probes must be distinct beams from 0 to {self.probe_beams - 1}, not {first}")
-        if self.env_id == ACCESS and self.probe_codebook == "wide":
-            raise InputError(f"{ACCESS} tries narrow beams: probe_codebook must be narrow or hierarchical")
-        if self.env_id == ACCESS and self.measurement == "complex":
-            raise InputError(f"a try in {ACCESS} reports no phase: measurement must be power or rsrp")
-        if self.env_id == ACCESS and self.warmup_slots >= self.slots:
+        if self.fixed_probes and self.rounds > 1:
+            raise InputError(f"with fixed_probes a slot has one round, not rounds={self.rounds}")
+        if "warmup_slots" not in self.task.unused and self.warmup_slots >= self.slots:
             raise InputError(f"warmup_slots ({self.warmup_slots}) must be less than slots ({self.slots})")
 
+    def _check_beams(self) -> None:
+        for name in ("antennas", "narrow_beams", "wide_beams"):
+            if isinstance(getattr(self, name), tuple) and not self.source.planar:
+                raise InputError(f"{name} must be one number: {self.source.title} has a line of elements")
+        for name in ("probe_codebook", "serve_codebook"):
+            if isinstance(own := getattr(self, name), OwnBeams) and len(own.weights) != self.num_antennas:
+                raise InputError(
+                    f"{name} must have shape [{self.num_antennas} antennas, beams], not {own.weights.shape}"
+                )
+        narrow, wide = self.narrow_beams, self.wide_beams
+        if isinstance(self.serve_codebook, OwnBeams):
+            if self.serve_codebook.weights.shape[1] != self.num_narrow:
+                raise InputError(f"narrow_beams is {narrow}, but serve_codebook has {self.serve_codebook}")
+        elif any(n % w for n, w in zip(shape_of(narrow), shape_of(wide), strict=True)):
+            raise InputError(f"narrow_beams ({narrow}) must be a multiple of wide_beams ({wide})")
+        if any(w > m for w, m in zip(shape_of(wide), self.array, strict=True)):
+            raise InputError(f"wide_beams ({wide}) cannot exceed antennas ({self.antennas})")
+
     @property
-    def has_array(self) -> bool:
-        """Whether the beams belong to a known array, so that their patterns can be computed."""
-        return self.source not in ("powers", "indices")
+    def env_id(self) -> str:
+        """The id of the environment."""
+        return self.task.title
+
+    @property
+    def array(self) -> Array:
+        """The antenna array."""
+        return Array(*shape_of(self.antennas))
+
+    @property
+    def num_antennas(self) -> int:
+        """M, the number of elements."""
+        return size_of(self.antennas)
+
+    @property
+    def num_narrow(self) -> int:
+        """N, the number of beams that can be served."""
+        return size_of(self.narrow_beams)
+
+    @property
+    def num_wide(self) -> int:
+        """The number of wide beams."""
+        return size_of(self.wide_beams)
+
+    @property
+    def hierarchy(self) -> list[tuple[int, int]]:
+        """The grid of each level of the hierarchical codebook, coarse to fine: each is half the next, rounded up.
+
+        On a planar array the halving stops at the wide beams, so that they are a level.
+        """
+        grids, least = [shape_of(self.narrow_beams)], shape_of(self.wide_beams) if self.source.planar else (1, 1)
+        while True:
+            last = grids[0]
+            rows, columns = (min(max(-(-n // 2), low), n) for n, low in zip(last, least, strict=True))
+            if (rows, columns) == last or rows * columns < 2:
+                return grids
+            grids.insert(0, (rows, columns))
 
     @property
     def probe_beams(self) -> int:
         """P, the size of the probe codebook."""
-        sizes = {"wide": self.wide_beams, "narrow": self.narrow_beams, "hierarchical": 2 * self.narrow_beams - 2}
-        return sizes[self.probe_codebook]
+        if isinstance(self.probe_codebook, OwnBeams):
+            return self.probe_codebook.weights.shape[1]
+        if self.probe_codebook == "hierarchical":
+            return sum(map(size_of, self.hierarchy))
+        return self.num_wide if self.probe_codebook == "wide" else self.num_narrow
 
-    def keywords(self) -> dict[str, Any]:
-        """The keyword arguments that make these settings again."""
-        return {name: getattr(self, name) for name in sorted(self.given)}
+    def is_changed(self, name: str) -> bool:
+        """Whether a setting differs from its default."""
+        return bool(getattr(self, name) != self.source.defaults.get(name, getattr(Settings, name)))
 
     def replace(self, /, **changes: Any) -> "Settings":
-        """These settings with some keyword arguments added, changed or, by None, left to their defaults."""
-        keywords = self.keywords() | changes
-        unset = {name for name in options_of(self) if keywords.get(name) is None}
-        return make_settings(self.env_id, **{name: value for name, value in keywords.items() if name not in unset})
+        """These settings with some changed or, by None, back at their defaults. The source stays the same."""
+        changes = read_keywords(changes)
+        for name in (name for name in READING & changes.keys() if changes[name] != getattr(self, name)):
+            raise InputError(f"with other {name} the data is another: call make_settings")
+        return resolve(self.task, self.source, {name: getattr(self, name) for name in options_of(self)}, changes)
 
     def in_force(self) -> dict[str, Any]:
-        """Every setting that has an effect on this environment and source, defaults included."""
-        unused = _UNUSED[self.source] | _UNUSED[self.env_id] | {"scenario"}
+        """Every setting that has an effect with this id and source, as keyword arguments that make them again."""
+        unused = self.source.unused | self.task.unused | {"scenario"}
         return {name: getattr(self, name) for name in options_of(self) if name not in unused}
 
 
-def make_settings(env_id: str = ALIGN, /, **given: Any) -> Settings:
-    """Check the keyword arguments of an environment, and fill in what its id, scenario and traces imply."""
-    env_id = env_id.removeprefix("beam_env:")
-    if env_id not in (ALIGN, ACCESS):
-        raise unknown("environment", env_id, (ALIGN, ACCESS))
+def read_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyword arguments in their settings' own types, on top of the settings of the scenario that they name."""
     specs = options_of(Settings)
-    for name in given.keys() - specs.keys():
+    for name in keywords.keys() - specs.keys():
         raise unknown("setting", name, specs)
-    if isinstance(given.get("blockage"), bool):
-        given["blockage"] = TYPICAL_BLOCKAGE * given["blockage"]
-    given = {name: checked(specs[name], value) for name, value in given.items()}
-    given = {name: value for name, value in given.items() if value is not None}
+    values = {name: None if value is None else checked(specs[name], value) for name, value in keywords.items()}
+    named = SCENARIOS[values.get("scenario") or "default"]
+    return values | {name: value for name, value in named.items() if values.get(name) is None}
 
-    chosen = SCENARIOS[given.get("scenario", "default")] | given
-    values = (_ACCESS_DEFAULTS if env_id == ACCESS else {}) | chosen
-    shortest = values.get("slots", Settings.slots)
-    if "traces" in given:
-        from beam_env.traces import open_recording
 
-        recording = open_recording(given)
-        values |= recording.implied_settings(env_id, chosen)
-        shortest = recording.trajectories(values["slots"]).lengths.min()
-    source = values.get("source", "simulator")
-    for owner, label in ((env_id, env_id), (source, SOURCE_NAMES[source])):
-        for name in sorted(chosen.keys() & _UNUSED[owner]):
-            raise InputError(f"{name} does not apply to {label}")
-    if env_id == ACCESS and shortest <= WARMUP_SLOTS:
-        values.setdefault("warmup_slots", min(1, values["slots"] - 1))
-    return Settings(**values, env_id=env_id, given=frozenset(given))
+def resolve(task: TaskTraits, source: SourceTraits, before: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
+    """The settings `before`, with changes that `read_keywords` has checked, and with what follows from those."""
+    _refuse_unused(task, source, [name for name, value in changes.items() if value is not None])
+    defaults = {name: source.defaults.get(name, getattr(Settings, name)) for name in options_of(Settings)}
+    given = {name: value for name, value in changes.items() if value is not None}
+    values = defaults | {name: value for name, value in before.items() if name not in changes} | given
+    own = given.get("serve_codebook")
+    if (
+        isinstance(own, OwnBeams)
+        and "narrow_beams" not in given
+        and own.weights.shape[1] != size_of(values["narrow_beams"])
+    ):
+        values["narrow_beams"] = own.weights.shape[1]
+    if "warmup_slots" not in task.unused | given.keys() and values["slots"] <= values["warmup_slots"]:
+        values["warmup_slots"] = min(1, values["slots"] - 1)
+    return Settings(**values, task=task, source=source)
+
+
+def _refuse_unused(task: TaskTraits, source: SourceTraits, names: Iterable[str]) -> None:
+    for name in sorted(names):
+        for owner in (owner for owner in (task, source) if name in owner.unused):
+            raise InputError(f"{name} does not apply to {owner.title}")

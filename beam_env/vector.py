@@ -10,9 +10,11 @@ from gymnasium.vector.utils import batch_space
 
 from beam_env.env import RENDERING, check_render_mode
 from beam_env.errors import InputError, unknown
-from beam_env.kernels.link import CHARGED, GAIN, REWARD, SCORED
+from beam_env.kernels.layout import CHARGED, GAIN, REWARD, SCORED
 from beam_env.link import Link
-from beam_env.settings import ACCESS, ALIGN, Settings, make_settings
+from beam_env.resolve import make_settings
+from beam_env.settings import Settings
+from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP
 
 
 class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
@@ -31,6 +33,7 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         num_envs: int = 1,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
+        resolved: Settings | None = None,
         **settings: Any,
     ) -> None:
         try:
@@ -39,7 +42,7 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             raise unknown("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode]) from None
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         self.render_mode = check_render_mode(render_mode)
-        self.settings = make_settings(self.env_id, **settings)
+        self.settings = resolved.replace(**settings) if resolved else make_settings(self.env_id, **settings)
         self.link = Link(self.settings, num_envs)
         self.num_envs = num_envs
         self.single_observation_space, self.single_action_space = self.link.observation_space, self.link.action_space
@@ -125,6 +128,12 @@ class BeamAlignVectorEnv(LinkVectorEnv):
     env_id = ALIGN
 
 
+class BeamAlign3GPPVectorEnv(LinkVectorEnv):
+    """A batch of `BeamAlign3GPPEnv`."""
+
+    env_id = ALIGN_3GPP
+
+
 class BeamAccessVectorEnv(LinkVectorEnv):
     """A batch of `BeamAccessEnv`."""
 
@@ -133,5 +142,4 @@ class BeamAccessVectorEnv(LinkVectorEnv):
 
 def make_batch(settings: Settings, rows: int, autoreset_mode: AutoresetMode = AutoresetMode.DISABLED) -> LinkVectorEnv:
     """The batched environment that these settings describe."""
-    kind = BeamAccessVectorEnv if settings.env_id == ACCESS else BeamAlignVectorEnv
-    return kind(rows, autoreset_mode, **settings.keywords())
+    return LinkVectorEnv(rows, autoreset_mode, resolved=settings)

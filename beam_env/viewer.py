@@ -6,16 +6,16 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from beam_env import codebook
-from beam_env.kernels.link import SCORED, SERVED, SLOT
-from beam_env.kernels.motion import BLOCKED, HEADING
-from beam_env.kernels.paths import REGION_RADIUS_M
+from beam_env.array import cells_of, direction, shape_of
+from beam_env.kernels.layout import SCORED, SLOT
 from beam_env.link import Link
-from beam_env.settings import ACCESS
-from beam_env.simulator import Simulator
+from beam_env.sources.base import Scene
 
 WIDTH, HEIGHT, MAP = 720, 400, 400
+MARGIN = 40  # of the map, for its axes
 SMOOTHING = 2  # drawn this many times larger, and then scaled down
 PAPER, INK, FAINT = (255, 255, 255), (28, 36, 48), (205, 211, 219)
+GREY = (110, 119, 131)
 PROBED, SERVING, VISIBLE = (0, 114, 178), (213, 94, 0), (0, 158, 115)
 
 
@@ -24,91 +24,127 @@ class Viewer:
 
     def __init__(self, link: Link) -> None:
         self.link = link
-        rows, beams = link.received.shape
+        rows, beams = link.task.received.shape
         self._slot, self._served = np.zeros(rows, np.int64), np.full(rows, -1)
         self._probed = np.zeros((rows, beams), bool)
 
     def step(self, actions: Any, shape: tuple[int, ...] | None = None) -> tuple[np.ndarray, np.ndarray]:
         """`Link.step`."""
-        link, s = self.link, self.link.settings
-        slot, probed = link.cursor[:, SLOT].copy(), ~np.isnan(link.received)
+        link = self.link
+        slot, probed = link.cursor[:, SLOT].copy(), ~np.isnan(link.task.received)
         obs, outcome = link.step(actions, shape)
-        action, scored = np.reshape(actions, (len(slot), -1)).astype(np.int64), outcome[SCORED] > 0
-        served = action[:, -1]
-        if s.env_id == ACCESS:
-            probed[link.all_rows, action[:, 0]] = True
-            served = link.cursor[:, SERVED] - (s.probe_beams - s.narrow_beams)
+        probed |= link.task.probed(np.reshape(actions, (len(slot), -1)))
+        scored, served = outcome[SCORED] > 0, link.task.served()
         self._slot[scored], self._served[scored], self._probed[scored] = slot[scored], served[scored], probed[scored]
         return obs, outcome
 
     def draw(self, row: int) -> np.ndarray:
         """One frame, uint8 [HEIGHT, WIDTH, 3]. Until a slot is scored, it shows slot 1 with no served beam."""
-        link = self.link
+        link, s = self.link, self.link.settings
         if link.cursor[row, SLOT] == 0 and not link.over()[row]:
-            slot, served, probed = 0, -1, ~np.isnan(link.received[row])
+            slot, served, probed = 0, -1, ~np.isnan(link.task.received[row])
         else:
             slot, served, probed = int(self._slot[row]), int(self._served[row]), self._probed[row]
-        canvas = _Canvas()
-        if isinstance(link.source, Simulator):
-            self._draw_site(canvas, link.source, row, slot, served, probed)
-        self._draw_gains(canvas, row, slot, served, probed, MAP + 20 if isinstance(link.source, Simulator) else 20)
-        return np.array(canvas.image.reduce(SMOOTHING))
-
-    def _draw_site(
-        self, canvas: "_Canvas", source: Simulator, row: int, slot: int, served: int, probed: np.ndarray
-    ) -> None:
-        s, scene = source.settings, source.scene(self.link.episodes.key[row])
-        extent = 1.06 * max(s.radius_m, np.abs(scene.track[:, :2]).max(), 1)
-        user = scene.track[slot, :2]
-
-        def place(points: Any) -> np.ndarray:
-            return MAP / 2 * (1 + np.asarray(points) * [1, -1] / extent)
-
-        canvas.dot(place([0, 0]), MAP / 2 * s.radius_m / extent, None, FAINT)
-        origin, facing = (user, 2 * np.pi * scene.track[slot, HEADING]) if s.env_id == ACCESS else (np.zeros(2), 0)
-        angles = np.linspace(0, 2 * np.pi, 1441)
-        rays = np.column_stack([np.cos(angles + facing), np.sin(angles + facing)]) * extent / np.sqrt(s.antennas)
-        for lobe in np.abs(codebook.patterns(s, np.sin(angles))[:, probed]).T:
-            canvas.shape(place(origin + rays * lobe[:, None] * 0.95), (*PROBED, 36), (*PROBED, 110))
-        if served >= 0:
-            lobe = np.abs(codebook.patterns(s, np.sin(angles), "narrow")[:, served])
-            canvas.shape(place(origin + rays * lobe[:, None] * 0.95), (*SERVING, 130), SERVING)
-        for region, scatterers in zip(scene.regions, scene.scatterers, strict=True):
-            for point in place(scatterers[:, :2]):
-                canvas.dot(point, 1.4, VISIBLE if np.hypot(*(user - region)) < REGION_RADIUS_M else FAINT)
-        for point in place(scene.track[max(slot - 20, 0) : slot, :2]):
-            canvas.dot(point, 1.1, INK)
-        canvas.dot(place(user), 4.5, PAPER if scene.track[slot, BLOCKED] else INK, INK)
-        canvas.shape(place([0, 0]) + np.array([[-2, -9], [2, -9], [2, 9], [-2, 9]]), INK)
-        canvas.shape(np.array([[MAP, 0], [WIDTH, 0], [WIDTH, HEIGHT], [MAP, HEIGHT]]), PAPER)
-        for line, (colour, text) in enumerate([(INK, "user; hollow if blocked"), (VISIBLE, "clusters in view")]):
-            canvas.dot([MAP + 25, 132 + 22 * line], 4.5, colour)
-            canvas.text([MAP + 38, 124 + 22 * line], text)
-
-    def _draw_gains(self, canvas: "_Canvas", row: int, slot: int, served: int, probed: np.ndarray, left: int) -> None:
-        s, episodes = self.link.settings, self.link.episodes
-        gains, span, floor = episodes.gains[row, slot], WIDTH - 20 - left, HEIGHT - 62
-
-        def bar(first: float, last: float, top: float, bottom: float, colour: Any) -> None:
-            xs = left + span * np.array([first, last, last, first]) - [0, 0.8, 0.8, 0]
-            canvas.shape(np.column_stack([xs, [top, top, bottom, bottom]]), colour)
-
-        for beam, gain in enumerate(gains):
-            colour = SERVING if beam == served else FAINT
-            bar(beam / len(gains), (beam + 1) / len(gains), floor - 2 - 130 * gain, floor, colour)
-        first = 0
-        for level, (beams, _) in enumerate(codebook.levels(s)[::-1]):
-            first -= beams
-            for beam in np.flatnonzero(probed[first:][:beams]).tolist():
-                bar(beam / beams, (beam + 1) / beams, floor + 4 + 5 * level, floor + 7 + 5 * level, PROBED)
-        canvas.text([left, 20], f"slot {slot + 1} of {episodes.slots[row]}", 20)
-        canvas.text([left, HEIGHT - 26], "gain of each narrow beam, and the probes")
-        for line, (colour, text) in enumerate([
+        canvas, gains = _Canvas(), link.episodes.gains[row, slot + s.delay_slots]
+        legend = [
             (SERVING, f"served beam: G_N {gains[served]:.2f}" if served >= 0 else "served beam"),
             (PROBED, f"probed beams: {probed.sum()}"),
-        ]):  # fmt: skip
-            canvas.dot([left + 5, 88 + 22 * line], 4.5, colour)
-            canvas.text([left + 18, 80 + 22 * line], text)
+        ]
+        if scene := link.source.scene(link.episodes.key[row], slot + s.delay_slots):
+            self._draw_site(canvas, scene, served, probed)
+            legend += [(INK, "user; hollow with no line of sight")]
+            legend += [(VISIBLE, "scatterers in view")] * (len(scene.scatterers) > 0)
+        left = (MAP if scene else 0) + MARGIN
+        canvas.text([left, 20], f"slot {slot + 1} of {link.episodes.slots[row]}", 20)
+        for line, (colour, text) in enumerate(legend):
+            canvas.dot([left + 5, 70 + 22 * line], 4.5, colour)
+            canvas.text([left + 18, 62 + 22 * line], text)
+        (self._draw_grid if shape_of(s.narrow_beams)[0] > 1 else self._draw_bars)(canvas, gains, served, probed, left)
+        return np.array(canvas.image.reduce(SMOOTHING))
+
+    def _draw_site(self, canvas: "_Canvas", scene: Scene, served: int, probed: np.ndarray) -> None:
+        s, points = self.link.settings, np.vstack([scene.outline, scene.path, [[-1, -1], [1, 1]]])
+        centre, extent = (points.max(0) + points.min(0)) / 2, 1.08 * np.ptp(points, axis=0).max()
+        side = MAP - MARGIN - 10
+
+        def place(metres: Any) -> np.ndarray:
+            return side * (0.5 + (np.asarray(metres) - centre) * [1, -1] / extent) + [MARGIN, 10]
+
+        def lobes(name: str | None, beams: Any, fill: Any, outline: Any) -> None:
+            """Each beam's pattern round the array, at the zenith at which it points."""
+            book = codebook.book(s, name)
+            angles = np.linspace(-np.pi, np.pi, 1441) / (2 if s.source.planar else 1)
+            rays = np.column_stack([np.cos(angles + scene.facing), np.sin(angles + scene.facing)])
+            for beam in beams:
+                towards = direction(np.arccos(book.directions[beam, 0]), angles)
+                lobe = np.abs(s.array.steering(towards) @ book.weights[:, beam]) / np.sqrt(s.num_antennas)
+                canvas.shape(place(scene.array_at + rays * lobe[:, None] * 0.95 * s.radius_m), fill, outline)
+
+        canvas.shape(place(scene.outline), None, FAINT)
+        lobes(None, np.flatnonzero(probed), (*PROBED, 36), (*PROBED, 110))
+        lobes("narrow", [served] * (served >= 0), (*SERVING, 130), SERVING)
+        for point, visible in zip(place(scene.scatterers), scene.visible, strict=True):
+            canvas.dot(point, 1.4, VISIBLE if visible else FAINT)
+        for point in place(scene.path[-21:-1]):
+            canvas.dot(point, 1.1, INK)
+        canvas.dot(place(scene.path[-1]), 4.5, INK if scene.line_of_sight else PAPER, INK)
+        canvas.box(place([0, 0]) - [2, 9], (4, 18), INK)
+        for box in ((MAP, 0, WIDTH, HEIGHT), (0, 0, MARGIN, HEIGHT), (0, side + 10, MAP, MARGIN), (0, 0, MAP, 10)):
+            canvas.box(box[:2], box[2:], PAPER)
+        canvas.box((MARGIN, 10), (side, side), None, GREY)
+        decade = 10 ** np.floor(np.log10(extent / 3))
+        step = decade * max(factor for factor in (1, 2, 5) if factor * decade <= extent / 3)
+        for tick in step * np.arange(-8, 9):
+            x, y = place([tick, tick])
+            if MARGIN <= x <= MARGIN + side:
+                canvas.box((x, side + 10), (0.5, 4), GREY)
+                canvas.text([x, side + 16], f"{tick:g}", 11, "ma")
+            if 10 <= y <= side + 10:
+                canvas.box((MARGIN - 4, y), (4, 0.5), GREY)
+                canvas.text([MARGIN - 6, y], f"{tick:g}", 11, "rm")
+        canvas.text([MARGIN + side / 2, HEIGHT - 22], "position in metres", 12, "ma")
+
+    def _draw_bars(self, canvas: "_Canvas", gains: np.ndarray, served: int, probed: np.ndarray, left: int) -> None:
+        book, floor, height = codebook.book(self.link.settings), HEIGHT - 76, 130
+        width = (WIDTH - 20 - left) / len(gains)
+        across = codebook.book(self.link.settings, "narrow").places[:, 1]
+        for beam, gain in enumerate(gains):
+            top = 1 + height * gain
+            canvas.box(
+                (left + width * across[beam], floor - top), (0.8 * width, top), SERVING if beam == served else FAINT
+            )
+        for level, grid in enumerate(book.grids[::-1]):
+            beams, span = book.level(grid), len(gains) / grid[1]
+            for place in book.places[beams[probed[beams]], 1]:
+                canvas.box(
+                    (left + width * (place + 0.5 - span / 2), floor + 4 + 4 * level), (width * span - 0.8, 3), PROBED
+                )
+        canvas.box((left - 3, floor - height), (0.5, height), GREY)
+        for gain in (0, 0.5, 1):
+            canvas.text([left - 7, floor - height * gain], f"{gain:g}", 11, "rm")
+        canvas.text([left, floor - height - 22], "G_N of each narrow beam", 12)
+        for place in {0, len(gains) // 4, len(gains) // 2, 3 * len(gains) // 4, len(gains) - 1}:
+            canvas.text([left + width * (place + 0.4), HEIGHT - 44], str(across.argsort()[place]), 11, "ma")
+        canvas.text([(left + WIDTH - 20) / 2, HEIGHT - 22], "narrow beam", 12, "ma")
+
+    def _draw_grid(self, canvas: "_Canvas", gains: np.ndarray, served: int, probed: np.ndarray, left: int) -> None:
+        s = self.link.settings
+        rows, columns = shape_of(s.narrow_beams)
+        cell = np.array([(WIDTH - 20 - left) / columns, 150 / rows])
+        corner = np.array([left, HEIGHT - 200])
+        for place, gain in zip(cells_of(s.narrow_beams)[:, ::-1], gains, strict=True):
+            shade = tuple(int(paper + gain * (ink - paper)) for paper, ink in zip(PAPER, INK, strict=True))
+            canvas.box(corner + cell * place, cell, shade, FAINT)
+        for place in codebook.book(s).places[probed, ::-1]:
+            canvas.dot(corner + cell * (place + 0.5), min(cell.min() / 4, 5), PROBED, PAPER)
+        for inset in (0, 0.5, 1, 1.5, 2) * (served >= 0):
+            canvas.box(corner + cell * cells_of(s.narrow_beams)[served, ::-1] + inset, cell - 2 * inset, None, SERVING)
+        canvas.text([left, corner[1] - 22], "G_N of each narrow beam: white 0, black 1", 12)
+        for row in {0, rows - 1}:
+            canvas.text([left - 6, corner[1] + cell[1] * (row + 0.5)], str(row), 11, "rm")
+        for column in {0, columns // 2, columns - 1}:
+            canvas.text([left + cell[0] * (column + 0.5), HEIGHT - 44], str(column), 11, "ma")
+        canvas.text([(left + WIDTH - 20) / 2, HEIGHT - 22], "columns across, rows down", 12, "ma")
 
 
 class _Canvas:
@@ -124,6 +160,9 @@ class _Canvas:
     def dot(self, centre: Any, radius: float, fill: Any, outline: Any = None) -> None:
         self._draw.circle([SMOOTHING * value for value in centre], SMOOTHING * radius, fill, outline, SMOOTHING)
 
-    def text(self, corner: list[int], text: str, size: int = 14) -> None:
-        x, y = corner
-        self._draw.text((SMOOTHING * x, SMOOTHING * y), text, INK, ImageFont.load_default(SMOOTHING * size))
+    def box(self, corner: Any, size: Any, fill: Any, outline: Any = None) -> None:
+        self.shape(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * size + corner, fill, outline)
+
+    def text(self, place: list[Any], text: str, size: int = 14, anchor: str = "la") -> None:
+        x, y = place
+        self._draw.text((SMOOTHING * x, SMOOTHING * y), text, INK, ImageFont.load_default(SMOOTHING * size), anchor)

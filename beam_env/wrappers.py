@@ -1,13 +1,27 @@
-"""The Gymnasium wrapper that gives BeamAlign-v0 features and actions for RL."""
+"""The Gymnasium wrappers that give beam alignment features and actions for RL."""
 
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
 
 from beam_env.encoding import BeamEncoding
 from beam_env.errors import InputError
+
+
+def _command(encoding: BeamEncoding, actions: np.ndarray, state: np.ndarray) -> np.ndarray:
+    """The environment's actions, unless the policy's are not in the encoding's space."""
+    if encoding.action == "raw":
+        return actions
+    space = encoding.action_space
+    sizes = space.nvec if space.shape else space.n
+    fits = actions.dtype.kind in "iuf" and actions.shape == (len(state), *space.shape)
+    if not (fits and np.all((actions >= 0) & (actions < sizes) & (actions % 1 == 0))):
+        raise InputError(f"each action must be in {space}, not {actions!r}")
+    return encoding.command(actions.astype(np.int64), state)
 
 
 class Encoded(gymnasium.Wrapper[np.ndarray, Any, np.ndarray, np.ndarray], RecordConstructorArgs):
@@ -30,14 +44,55 @@ class Encoded(gymnasium.Wrapper[np.ndarray, Any, np.ndarray, np.ndarray], Record
         return self.encoding.observe(obs[None], self._state)[0], info
 
     def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
-        if self.encoding.action != "raw":
-            given = np.asarray(action)
-            if (
-                given.dtype.kind not in "iuf"
-                or np.any(given % 1)
-                or given.astype(np.int64)[()] not in self.action_space
-            ):
-                raise InputError(f"the action must be in {self.action_space}, not {action!r}")
-            action = self.encoding.command(given.astype(np.int64)[None], self._state)[0]
+        action = _command(self.encoding, np.asarray(action)[None], self._state)[0]
         obs, reward, terminated, truncated, info = self.env.step(action)
         return self.encoding.observe(obs[None], self._state)[0], reward, terminated, truncated, info
+
+
+class EncodedVector(VectorWrapper):
+    """`Encoded` for the batch that `gym.make_vec` returns, under any autoreset mode."""
+
+    def __init__(
+        self, env: VectorEnv, features: Any = "matched-filter", history: int = 4, action: Any = "compact"
+    ) -> None:
+        super().__init__(env)
+        batch: Any = env.unwrapped
+        if not hasattr(batch, "link"):
+            raise InputError("EncodedVector wraps the native batch; with sync or async workers, use Encoded in each")
+        self.encoding = encoding = BeamEncoding(batch.settings, features, history, action)
+        self.single_observation_space, self.single_action_space = encoding.observation_space, encoding.action_space
+        self.observation_space = batch_space(encoding.observation_space, env.num_envs)
+        self.action_space = batch_space(encoding.action_space, env.num_envs)
+        self._mode = env.metadata["autoreset_mode"]
+        self._state = np.zeros(env.num_envs, encoding.state_fields())
+        self._seen = np.zeros((env.num_envs, *encoding.observation_space.shape), np.float32)
+        self._ended = np.zeros(env.num_envs, bool)
+
+    def _observe(self, obs: np.ndarray, rows: np.ndarray) -> None:
+        if rows.all():
+            self._seen[:] = self.encoding.observe(obs, self._state)
+        elif rows.any():
+            state = self._state[rows]
+            self._seen[rows] = self.encoding.observe(obs[rows], state)
+            self._state[rows] = state
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+        rows = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._state[rows], self._ended[rows] = np.zeros((), self._state.dtype), False
+        self._observe(obs, rows)
+        return self._seen.copy(), info
+
+    def step(self, actions: Any) -> tuple[np.ndarray, Any, Any, Any, dict[str, Any]]:
+        command = _command(self.encoding, np.asarray(actions), self._state)
+        obs, reward, terminated, truncated, info = self.env.step(command)
+        fresh = self._ended & (self._mode is AutoresetMode.NEXT_STEP)
+        if self._mode is AutoresetMode.SAME_STEP and terminated.any():
+            fresh, final = terminated, obs.copy()
+            final[fresh] = np.stack(info["final_obs"][fresh])
+            self._observe(final, fresh)
+            info["final_obs"][fresh] = np.fromiter(self._seen[fresh], object)
+        self._state[fresh] = np.zeros((), self._state.dtype)
+        self._observe(obs, ~self._ended | fresh)
+        self._ended = terminated & ~fresh
+        return self._seen.copy(), reward, terminated, truncated, info

@@ -1,104 +1,159 @@
 """The one evaluator. Episode i of a seed is the same for every agent, so all comparisons are paired."""
 
-import json
-import zlib
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from beam_align.agents.learner import Learner
 from beam_align.agents.play import play
-from beam_align.baselines.oracle import Oracle
-from beam_align.experiments.registry import Entrant
-from beam_align.experiments.results import Result, provenance
-from beam_env import ACCESS, ALIGN, InputError, Settings
+from beam_align.experiments.players import Player
+from beam_align.experiments.records import provenance
+from beam_align.experiments.results import Result
+from beam_align.experiments.run_folder import claim
+from beam_env import InputError, Settings
+from beam_env.errors import check_whole
 from beam_env.link import row_bytes
-from beam_env.traces import RecordedSource
-from beam_env.vector import make_batch
+from beam_env.sources.base import Choice
+from beam_env.vector import LinkVectorEnv, make_batch
 
-DEFAULT_EPISODES = {ALIGN: 4_096, ACCESS: 512}
-MOST_SLOTS = 200_000_000
 BATCH_ROWS = 1_024
 BATCH_BYTES = 128 * 2**20
 
 
-def evaluate(
-    entrant: Entrant,
-    episodes: int | None = None,
-    seed: int = 0,
-    split: str | None = None,
-    batch_size: int | None = None,
-) -> Result:
-    """Score an agent on the test split, or on the one that `split` or its settings name.
+def played_settings(player: Player, split: str | None = None) -> Settings:
+    """Those of the test split, unless `split` or the user names another."""
+    return player.settings.replace(split=split or player.given.get("split", "test"))
 
-    Recorded trajectories are each scored at most once, and never if the agent was trained on them.
-    """
-    settings = entrant.settings.replace(split=split or entrant.settings.keywords().get("split", "test"))
-    numbers, trajectories = choose_episodes(entrant, settings, episodes, seed)
-    batch_size = batch_size or max(1, min(BATCH_ROWS, BATCH_BYTES // row_bytes(settings)))
-    gain = np.full((len(numbers), settings.slots), np.nan, np.float32)
-    probes = np.zeros(gain.shape, np.int32)
-    envs = None
-    with tqdm(total=len(numbers), desc=entrant.name, unit=" episodes", leave=False, delay=1, disable=None) as bar:
-        for start in range(0, len(numbers), batch_size):
-            batch = numbers[start : start + batch_size]
-            if envs is None or envs.num_envs != len(batch):
-                envs = make_batch(settings, len(batch))
-            player = entrant.agent.reading(envs.beam_gains) if isinstance(entrant.agent, Oracle) else entrant.agent
-            slot = np.zeros(len(batch), np.int64)
-            for step in play(envs, player, seed, batch):
-                rows = np.flatnonzero(step.scored)
-                gain[start + rows, slot[rows]], probes[start + rows, slot[rows]] = step.gain[rows], step.probes[rows]
-                slot[rows] += 1
-            _check_budget(entrant, probes[start : start + batch_size])
-            bar.update(len(batch))
-    facts = {
-        "agent": entrant.name,
-        "options": entrant.options,
-        "env_id": settings.env_id,
-        "source": settings.source,
-        "settings": settings.in_force(),
-        "seed": seed,
+
+def choose_episodes(player: Player, settings: Settings, episodes: int | None, seed: int) -> Choice:
+    """The episodes to play. Of a recording each is played at most once, and never if the agent was trained on it."""
+    return settings.source.load()(settings).choose(episodes, check_whole("seed", seed, 0), player.seen)
+
+
+def score(
+    player: Player, episodes: int | None = None, seed: int = 0, split: str | None = None, batch_size: int | None = None
+) -> Result:
+    """Play an agent, and keep what it earned in every slot."""
+    settings, agent = played_settings(player, split), player.agent
+    numbers, units, trajectories = choose_episodes(player, settings, episodes, seed)
+    rows = max(1, min(BATCH_ROWS, BATCH_BYTES // row_bytes(settings)))
+    rows = rows if batch_size is None else check_whole("batch_size", batch_size, 1)
+    gain, snr_db = np.full((2, len(numbers), settings.slots), np.nan, np.float32)
+    probes, rank, envs = np.zeros(gain.shape, np.int32), np.full(gain.shape, -1, np.int16), None
+    getattr(agent, "rewind", lambda: None)()
+    with tqdm(total=len(numbers), desc=player.name, unit=" episodes", leave=False, delay=1, disable=None) as bar:
+        for start in range(0, len(numbers), rows):
+            batch = slice(start, start + rows)
+            if envs is None or envs.num_envs != len(numbers[batch]):
+                envs = make_batch(settings, len(numbers[batch]))
+            playing = agent.reading(envs.beam_gains) if player.spec.privileged else agent
+            _play_batch(envs, playing, seed, numbers[batch], gain[batch], probes[batch], rank[batch])
+            snr_db[batch] = served_snr_db(envs.link.best_snr_db(), gain[batch])
+            _check_budget(player, settings, probes[batch])
+            bar.update(envs.num_envs)
+    facts = player.record(settings) | {
+        "source": settings.source.name,
+        "has_gains": settings.source.has_gains,
+        "privileged": player.spec.privileged,
+        "cost": agent.cost() if isinstance(agent, Learner) else {},
+        "seed": int(seed),
         "episodes": len(numbers),
         "trajectories": trajectories,
-        "training": entrant.training,
+        "training": player.training,
         **provenance(),
     }
-    longest = int((~np.isnan(gain)).any(0).sum())
-    return Result(json.loads(json.dumps(facts)), gain[:, :longest], probes[:, :longest])
+    played = np.s_[:, : int((~np.isnan(gain)).any(0).sum())]
+    snrs, ranks = snr_db[played] if settings.source.has_noise else None, rank[played] if rank.max() >= 0 else None
+    return Result(facts, gain[played], probes[played], snrs, ranks, units)
 
 
-def choose_episodes(
-    entrant: Entrant, settings: Settings, episodes: int | None, seed: int
-) -> tuple[np.ndarray, str | None]:
-    """The numbers of the episodes to play and, for a recording, a checksum of which trajectories they are."""
-    if not 0 <= seed < 2**63:
-        raise InputError(f"seed must be from 0 to 2**63 - 1, not {seed}")
-    if episodes is not None and episodes < 1:
-        raise InputError(f"episodes must be at least 1, not {episodes}")
-    if not settings.traces:
-        episodes = episodes or DEFAULT_EPISODES[settings.env_id]
-        if episodes * settings.slots > MOST_SLOTS:
-            raise InputError(
-                f"{episodes:,} episodes of {settings.slots:,} slots are past the limit of {MOST_SLOTS:,} slots"
+def served_snr_db(best_snr_db: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    """The SNR of the served beam: that of the best one, less the loss."""
+    return best_snr_db + 10 * np.log10(np.maximum(gain, 1e-30))
+
+
+def _play_batch(
+    envs: LinkVectorEnv,
+    agent: Any,
+    seed: int,
+    numbers: np.ndarray,
+    gain: np.ndarray,
+    probes: np.ndarray,
+    rank: np.ndarray,
+) -> None:
+    slot, link = np.zeros(len(numbers), np.int64), envs.link
+    for step in play(envs, agent, seed, numbers):
+        if not len(rows := np.flatnonzero(step.scored)):
+            continue
+        at = rows, slot[rows]
+        gain[at], probes[at] = step.gain[rows], step.probes[rows]
+        if callable(getattr(agent, "scores", None)) and (scores := agent.scores(step.state)) is not None:
+            labels = link.episodes.gains[rows, slot[rows] + link.settings.delay_slots]
+            rank[at] = _rank_of_best(
+                _checked(scores, (len(slot), labels.shape[1]))[rows], link.task.served()[rows], labels
             )
-        return np.arange(episodes), None
-    prints = RecordedSource(settings).fingerprints(seed)
-    numbers = np.flatnonzero(~np.isin(prints, entrant.seen))[:episodes]
-    if not len(numbers):
-        raise InputError(
-            f"{entrant.name} was trained on every trajectory in the {settings.split} split of {settings.traces}"
-        )
-    return numbers, f"{zlib.crc32(prints[numbers].tobytes()):08x}"
+        slot[rows] += 1
 
 
-def _check_budget(entrant: Entrant, probes: np.ndarray) -> None:
-    if entrant.budget is None:
+def _checked(scores: Any, shape: tuple[int, int]) -> np.ndarray:
+    scores = np.asarray(scores, float)
+    if scores.shape != shape or np.isnan(scores).any():
+        raise InputError(f"scores must give numbers of shape [batch, N] = {shape} and no NaN, not shape {scores.shape}")
+    return scores
+
+
+def _rank_of_best(scores: np.ndarray, served: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """How many beams the agent puts before a best one. The served beam comes first, and ties go by index."""
+    beams, rows = np.arange(scores.shape[1]), np.arange(len(scores))
+    best = np.where(labels >= 1, np.maximum(scores, -1e300), -np.inf).argmax(-1)[:, None]
+    own = np.take_along_axis(scores, best, -1)
+    before = (scores > own) | ((scores == own) & (beams < best)) | (beams == served[:, None])
+    return np.where((served >= 0) & (labels[rows, served] >= 1), 0, before.sum(-1))
+
+
+def _check_budget(player: Player, settings: Settings, probes: np.ndarray) -> None:
+    if player.budget is None:
         return
-    settings = entrant.settings
-    sweep = settings.wide_beams if settings.has_array and settings.env_id == ALIGN else settings.probe_beams
-    for used, allowed, where in (
-        (probes[:, 1:].max(initial=0), entrant.budget, "a slot"),
-        (probes[:, 0].max(), max(entrant.budget, sweep), "the first slot"),
-    ):
-        if used > allowed:
-            raise InputError(f"{entrant.name} took {used} probes in {where}, where the budget allows {allowed}")
+    first = max(player.budget, settings.task.load().first_slot_allowance(settings))
+    for used, allowed, where in ((probes[:, 1:], player.budget, "a slot"), (probes[:, :1], first, "the first slot")):
+        if used.max(initial=0) > allowed:
+            raise InputError(f"{player.name} took {used.max()} probes in {where}, where the budget allows {allowed}")
+
+
+def try_budget(player: Player) -> None:
+    """Refuse a budget that a built-in agent has no option for and breaks; it does so at once or never."""
+    if player.budget and player.spec.built_in and "budget" not in player.options:
+        score(replace(player, seen={}), 1, split="train")
+
+
+def evaluation_plan(player: Player, episodes: int | None, seed: int) -> dict[str, Any]:
+    """The record of an evaluation. Whatever is wrong with it is refused here."""
+    settings = played_settings(player)
+    return player.record(settings) | {
+        "seed": seed,
+        "episodes": len(choose_episodes(player, settings, episodes, seed).numbers),
+    }
+
+
+def score_and_store(
+    player: Player,
+    episodes: int | None,
+    seed: int,
+    batch_size: int | None,
+    validate: bool,
+    out: Path | None,
+    overwrite: bool,
+) -> Result:
+    """Score an agent, on the validation episodes too if asked, and store the result if there is a folder."""
+    with claim(out, evaluation_plan(player, episodes, seed), overwrite, keeps_weights=False) if out else nullcontext():
+        validation = score(player, episodes, seed, "validation", batch_size) if validate else None
+        result = replace(score(player, episodes, seed, None, batch_size), validation=validation, folder=out)
+        if out and validation:
+            validation.save(out, "validation")
+        if out:
+            result.save(out)
+    return result

@@ -1,5 +1,6 @@
-"""Bootstrap intervals over episodes and training seeds. All rows share the resampled episodes, so they are paired."""
+"""Bootstrap intervals over episodes. All rows share the resampled episodes, so they are paired."""
 
+import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -44,25 +45,45 @@ class Draws(NamedTuple):
 
 
 class Bootstrap:
-    """One set of resamples of `episodes` episodes."""
+    """One set of resamples. The same values always get the same interval.
 
-    def __init__(self, episodes: int, seed: int = 0) -> None:
-        self.rng, units = np.random.default_rng(seed), min(episodes, MOST_UNITS)
-        self.groups = np.arange(episodes) % units
-        picks = self.rng.integers(units, size=(RESAMPLES, units)) + units * np.arange(RESAMPLES)[:, None]
-        self.counts = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
+    Args:
+        episodes: their number; or, where they are not independent, the unit that each belongs to, counted from 0.
+    """
 
-    def __call__(self, runs: Sequence[np.ndarray]) -> Draws:
-        """The mean over the slots of one agent's values [episodes, slots], one array for each training seed."""
-        totals = np.stack([np.bincount(self.groups, np.nansum(run, 1, dtype=float)) for run in runs])
+    def __init__(self, episodes: int | np.ndarray) -> None:
+        self.groups = (episodes if isinstance(episodes, np.ndarray) else np.arange(episodes)) % MOST_UNITS
+        self._counts: dict[int, np.ndarray] = {}
+
+    def counts(self, units: int) -> np.ndarray:
+        """How often each resample [RESAMPLES, units] holds each unit."""
+        if units not in self._counts:
+            picks = (
+                np.random.default_rng(0).integers(units, size=(RESAMPLES, units))
+                + units * np.arange(RESAMPLES)[:, None]
+            )
+            self._counts[units] = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
+        return self._counts[units]
+
+    def __call__(self, runs: Sequence[np.ndarray], over_seeds: bool = False) -> Draws:
+        """The mean over the slots of one agent's values [episodes, slots], one array for each training seed.
+
+        The interval is about these weights. With `over_seeds` it is about their method, and allows for the seeds.
+        """
         slots = np.bincount(self.groups, (~np.isnan(runs[0])).sum(1))
+        totals = np.stack([np.bincount(self.groups, np.nansum(run, 1, dtype=float)) for run in runs])[:, slots > 0]
+        slots = slots[slots > 0]
         means, units, seeds = totals.sum(1) / slots.sum(), len(slots), len(runs)
         if units < 2:
             return Draws(float(means.mean()), np.full(RESAMPLES, np.nan))
-        deviations = self.counts @ (totals.mean(0) - means.mean() * slots) / np.maximum(self.counts @ slots, 1)
+        counts = self.counts(units)
+        deviations = counts @ (totals.mean(0) - means.mean() * slots) / (counts @ slots)
         # Resampling understates the spread of a small sample, such as a few passes; Student's scale corrects that.
         scale = np.random.default_rng(units).chisquare(units - 1, RESAMPLES)
         draws = means.mean() + deviations * np.sqrt(units / scale)
-        if seeds > 1:  # and a few seeds are too few to resample, so their mean is drawn from Student's distribution
-            draws += self.rng.standard_t(seeds - 1, RESAMPLES) * means.std(ddof=1) / np.sqrt(seeds)
+        if over_seeds and seeds > 1:
+            # A few seeds are too few to resample, so their mean is drawn from Student's distribution. Each method
+            # has draws of its own, which follow from its values.
+            rng = np.random.default_rng(zlib.crc32(np.rint(1e3 * np.sort(means)).astype("<i8").tobytes()))
+            draws += rng.standard_t(seeds - 1, RESAMPLES) * means.std(ddof=1) / np.sqrt(seeds)
         return Draws(float(means.mean()), draws)

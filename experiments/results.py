@@ -1,147 +1,148 @@
-"""A result: G_N and probes of every slot that an agent played, the figures made from them, and its files."""
+"""A result: what an agent earned in every slot, the metrics made from that, and its files."""
 
 import io
 import json
-import subprocess
 import zipfile
 import zlib
-from dataclasses import dataclass, replace
-from functools import cache
-from importlib import metadata
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from beam_align.agents.files import write_whole
-from beam_env import ACCESS, InputError, Settings
-from beam_env.energy import TRY_MS, energy_uj
-from beam_env.settings import PROBING
+from beam_align.experiments import migrations
+from beam_align.experiments.metrics import METRICS, PERCENTILES, SIZES, Slots, metric_named
+from beam_align.experiments.records import scenario_of
+from beam_align.experiments.report.captions import caption
+from beam_align.experiments.report.tables import Table, html_table, text_table
+from beam_env import InputError
+from beam_env.tasks.catalogue import task_for
 
-FORMAT = 1
-CONVERGED = slice(5, 10)  # slots 6 to 10
-WORST_LOSS_DB = 30.0
-FIGURES = ("reward", "gain", "gain_converged", "probes", "probes_converged", "loss_db", "top1")
-ACCESS_FIGURES = ("access_time_ms", "access_time_p95_ms", "energy_uj", "first_try")
-RECORDED = Path(__file__).parent / "recorded"
+FORMAT = 2
+_ARRAYS = ("gain", "probes", "snr_db", "rank", "units")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Result:
-    """One agent's scores on a list of episodes."""
+    """One agent's scores on a list of episodes. It shows as a table in a notebook.
 
-    facts: dict[str, Any]  # the agent, the environment, the seeds and the commit; see docs/architecture.md
-    gain: np.ndarray  # float32 [episodes, slots]; NaN after the end of a shorter episode
-    probes: np.ndarray  # int32 [episodes, slots]
+    Attributes:
+        facts: the record of what made it: the agent, its options and training, the settings, the seed.
+        gain: float32 [episodes, slots], G_N of the served beam; NaN after the end of a shorter episode.
+        probes: int32 [episodes, slots], the probes that were charged.
+        snr_db: float32 [episodes, slots] of the served beam, for an outage or a CDF; None without a noise level.
+        rank: int16 [episodes, slots], the best beam's place among the agent's likeliest, from 0; None without `scores`.
+        units: [episodes]; episodes with the same number are not independent, and are resampled together.
+        validation: after training, the result on the validation episodes.
+        folder: where it is stored, if it is.
+    """
+
+    facts: dict[str, Any]
+    gain: np.ndarray
+    probes: np.ndarray
+    snr_db: np.ndarray | None = None
+    rank: np.ndarray | None = None
+    units: np.ndarray | None = None
+    validation: "Result | None" = field(default=None)
+    folder: Path | None = None
 
     @property
     def track(self) -> str:
-        """The leaderboard's track, which follows from the probe codebook."""
+        """The leaderboard's track, `wide` or `open`, which follows from the probe codebook."""
         return "wide" if self.facts["settings"]["probe_codebook"] == "wide" else "open"
 
-    def scenario(self) -> dict[str, Any]:
-        """All that two results must share to be compared."""
-        settings = {k: v for k, v in self.facts["settings"].items() if k not in (*PROBING, "traces")}
-        return settings | {name: self.facts[name] for name in ("env_id", "seed", "episodes", "trajectories")}
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """Every metric by its key: a float, or None where the data cannot give it; and the means by slot, as lists."""
+        task = task_for(self.facts["env_id"]).load()
+        known = [name for name, metric in METRICS.items() if metric.value or name in (*SIZES, *task.own_metrics)]
+        return {name: self.mean(name) for name in known} | {
+            f"{name}_by_slot": self.by_slot(name) for name in ("gain", "probes")
+        }
+
+    def per_slot(self, metric: str, every_slot: bool = False) -> np.ndarray | None:
+        """The values [episodes, the slots that it covers] behind a metric; NaN where an episode has ended."""
+        definition, settings = metric_named(metric), self.facts["settings"]
+        task = task_for(self.facts["env_id"]).load()
+        ranked, converged = task.windows(settings, self.gain.shape[1])
+        window = {"all": slice(None), "ranked": ranked, "converged": converged}[
+            "all" if every_slot else definition.window
+        ]
+        parts = self.gain if self.facts["has_gains"] else None, self.probes, self.snr_db, self.rank, self.gain >= 1
+        slots = Slots._make([*(None if part is None else part[:, window] for part in parts), settings["probe_cost"]])
+        if metric in task.own_metrics:
+            values = task.own_values(metric, slots.probes, settings)
+        elif definition.value and getattr(slots, definition.needs) is not None:
+            values = definition.value(slots)
+        else:
+            return None
+        return np.where(np.isnan(self.gain[:, window]), np.nan, values)
+
+    def mean(self, metric: str) -> float | None:
+        """One metric, or None if the data cannot give it."""
+        if (values := self.per_slot(metric)) is None or np.isnan(values).all():
+            return self.facts["cost"].get(metric)
+        if metric in PERCENTILES:
+            return float(np.nanpercentile(values, PERCENTILES[metric], method="inverted_cdf"))
+        return float(np.nanmean(values, dtype=np.float64)) + 0.0
+
+    def by_slot(self, metric: str) -> list[float] | None:
+        """A metric's mean in each slot."""
+        values = self.per_slot(metric, every_slot=True)
+        return None if values is None else np.asarray(np.nanmean(values, 0, dtype=np.float64)).tolist()
 
     def first(self, episodes: int) -> "Result":
-        """The result on the first episodes only, which is what a shorter evaluation would have given."""
+        """The result on the first simulated episodes only, which is what a shorter evaluation would have given."""
         if episodes >= len(self.gain) or self.facts["trajectories"]:
             return self
-        facts = self.facts | {"episodes": episodes}
-        return replace(self, facts=facts, gain=self.gain[:episodes], probes=self.probes[:episodes])
+        arrays = {name: array[:episodes] for name, array in self._arrays().items()}
+        return replace(self, facts=self.facts | {"episodes": episodes}, **arrays)
 
-    def per_slot(self, figure: str) -> np.ndarray:
-        """The values [episodes, some slots] of which a figure is the mean; NaN where an episode has ended."""
-        settings, slots = self.facts["settings"], self.gain.shape[1]
-        if self.facts["env_id"] == ACCESS:
-            steady = converged = slice(settings["warmup_slots"], None)
-        else:
-            steady, converged = slice(None), CONVERGED if slots > CONVERGED.start else slice(slots - 1, None)
-        window = slice(None) if figure in ("gain", "probes", "reward") else steady
-        window = converged if figure.endswith("_converged") else window
-        gain, probes = self.gain[:, window], self.probes[:, window].astype(np.float32)
-        played = gain * 0
-        match figure.removesuffix("_converged"):
-            case "gain":
-                return gain
-            case "probes":
-                return probes + played
-            case "reward":
-                return gain - settings["probe_cost"] * probes
-            case "loss_db":
-                return -10 * np.log10(np.maximum(gain, 10 ** (-WORST_LOSS_DB / 10)))
-            case "top1":
-                return (gain >= 1) + played
-            case "access_time_ms":
-                return TRY_MS * self.probes[:, window] + played
-            case "first_try":
-                return (probes == 1) + played
-        raise KeyError(figure)
-
-    def mean(self, figure: str) -> float | None:
-        """A figure's mean over all the slots that it covers, or None if the data cannot give it."""
-        values = self.per_slot(figure)
-        unknown = self.facts["source"] == "indices" and figure.startswith(("gain", "loss"))
-        return None if unknown or np.isnan(values).all() else float(np.nanmean(values, dtype=np.float64)) + 0.0
-
-    def by_slot(self, figure: str) -> list[float]:
-        """The mean of `gain`, `probes` or `reward` in each slot."""
-        return np.asarray(np.nanmean(self.per_slot(figure), 0, dtype=np.float64)).tolist()
-
-    def summary(self) -> dict[str, Any]:
-        """The figures that the command line prints."""
-        figures: dict[str, Any] = {name: self.mean(name) for name in FIGURES}
-        if self.facts["env_id"] == ACCESS:
-            times, tries = self.per_slot("access_time_ms"), figures["probes_converged"]
-            figures |= {
-                "access_time_ms": self.mean("access_time_ms"),
-                "access_time_p95_ms": tries and float(np.nanpercentile(times, 95, method="inverted_cdf")),
-                "energy_uj": tries and energy_uj(tries, self.facts["settings"].get("antennas", Settings.antennas)),
-                "first_try": self.mean("first_try"),
-            }
-        figures["gain_by_slot"] = None if figures["gain"] is None else self.by_slot("gain")
-        return figures | {"probes_by_slot": self.by_slot("probes")}
-
-    def save(self, folder: Path, name: str = "result") -> None:
+    def save(self, folder: str | Path, name: str = "result") -> None:
         """Write NAME.npz and then NAME.json, whose presence marks the result as complete."""
-        arrays = io.BytesIO()
-        np.savez_compressed(arrays, gain=self.gain, probes=self.probes)
+        (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
+        np.savez_compressed(arrays := io.BytesIO(), **self._arrays())
         write_whole(folder / f"{name}.npz", arrays.getvalue())
         header = {"format": FORMAT, "crc32": zlib.crc32(arrays.getvalue()), "facts": self.facts}
-        write_whole(folder / f"{name}.json", json.dumps(header | {"figures": self.summary()}, indent=1) + "\n")
+        write_whole(folder / f"{name}.json", json.dumps(header | {"figures": self.metrics}, indent=1) + "\n")
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
+
+    def _table(self) -> Table:
+        def text(name: str, value: Any) -> str:
+            if isinstance(value, list):
+                return " ".join(f"{one:.3f}" for one in value[:10]) + " ..." * (len(value) > 10)
+            return "null" if value is None else f"{value:,.0f}" if name in SIZES else f"{value:.3f}"
+
+        probing = {name: self.facts["settings"].get(name) for name in ("probe_codebook", "rounds", "first_probes")}
+        title = f"{self.facts['agent']} on {caption(scenario_of(self.facts) | probing, self.facts)}"
+        return Table(title, ["metric", "value"], [[name, text(name, value)] for name, value in self.metrics.items()])
+
+    def __repr__(self) -> str:
+        table = self._table()
+        return f"{table.title}\n{text_table([table.header, *table.lines])}"
+
+    def _repr_html_(self) -> str:
+        return html_table(self._table())
 
 
 def load_result(folder: str | Path, name: str = "result") -> Result:
-    """Read the result of a run folder."""
+    """Read the result of a run folder, of any release; `name="validation"` reads that of the validation episodes."""
     path = Path(folder) / f"{name}.json"
     if not path.is_file():
         raise InputError(f"{folder} holds no finished result ({path.name} is missing)")
     try:
         header = json.loads(path.read_bytes())
-        if header["format"] != FORMAT:
-            raise ValueError(f"it has result format {header['format']}, and this release reads format {FORMAT}")
+        if header["format"] not in (1, FORMAT):
+            raise ValueError(f"it has result format {header['format']}, and this release reads up to {FORMAT}")
         content = path.with_suffix(".npz").read_bytes()
         if zlib.crc32(content) != header["crc32"]:
             raise ValueError(f"{name}.npz does not match its checksum")
+        facts = header["facts"] if header["format"] == FORMAT else migrations.result_facts(header["facts"], path)
         with np.load(io.BytesIO(content)) as arrays:
-            return Result(header["facts"], arrays["gain"], arrays["probes"])
+            return Result(facts, **{key: arrays[key] for key in _ARRAYS if key in arrays}, folder=Path(folder))
     except (ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise InputError(f"cannot read {path}: {error}") from None
-
-
-def recorded_defaults() -> list[Result]:
-    """The results of the default leaderboard that ship with the package."""
-    return [load_result(folder) for folder in sorted((RECORDED / "default").glob("*/"))]
-
-
-@cache
-def provenance() -> dict[str, str | None]:
-    """The release, and the commit if the package runs from a checkout or was installed from one."""
-    root = Path(__file__).resolve().parents[1]
-    distribution = metadata.distribution("beam-align")
-    commit = json.loads(distribution.read_text("direct_url.json") or "{}").get("vcs_info", {}).get("commit_id")
-    if (root / ".git").exists():
-        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-        commit = subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip() or None
-    return {"version": distribution.version, "commit": commit}

@@ -4,7 +4,7 @@ import json
 import sys
 from contextlib import redirect_stdout
 
-from beam_align.experiments.arguments import parse
+from beam_align.experiments.cli.arguments import parse
 from beam_env import InputError
 
 
@@ -17,7 +17,7 @@ def main(words: list[str] | None = None) -> int:
         def show(data: object, text: str) -> None:
             print(json.dumps(data, allow_nan=False) if args.json else text, file=stdout, flush=True)
 
-        from beam_align.experiments import commands
+        from beam_align.experiments.cli import commands
 
         with redirect_stdout(sys.stderr):
             getattr(commands, args.command)(args, show)

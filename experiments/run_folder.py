@@ -11,9 +11,12 @@ from filelock import FileLock, Timeout
 from beam_align.agents.checkpoint import WEIGHTS_FILE
 from beam_align.agents.files import write_whole
 from beam_align.agents.learner import PROGRESS_FILE
+from beam_align.experiments import migrations
+from beam_align.experiments.records import differing, plain, without_folders
 from beam_env import InputError
+from beam_env.traits import READING
 
-FORMAT = 1
+FORMAT = 2
 LOCK_FILE = ".lock"
 PLAN_FILE = "run.json"
 RESULT_FILE = "result.json"
@@ -22,12 +25,17 @@ _OWN_FILES = (RESULT_FILE, "result.npz", "validation.json", "validation.npz", WE
 
 @contextmanager
 def claim(folder: Path, plan: dict[str, Any], overwrite: bool = False, keeps_weights: bool = True) -> Iterator[None]:
-    """Hold a folder for the run that `plan` describes. It must be new, or hold that same run unfinished."""
+    """Hold a folder for the run that `plan` describes. It must be new, or hold that same run unfinished.
+
+    With `overwrite`, whatever else it holds is deleted. The same run, unfinished, is still resumed.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a run needs a folder")
     if not keeps_weights and any((folder / name).exists() for name in (WEIGHTS_FILE, PROGRESS_FILE)):
         raise InputError(f"{folder} holds a training run; store this result in another folder")
-    plan = json.loads(json.dumps({"format": FORMAT} | plan))
+    plan = plain({"format": FORMAT} | plan)
+    if "trials" in plan:
+        plan["trials"] = _without_folders(plan["trials"])
     if not overwrite:
         _refuse_other_content(folder, plan)
     folder.mkdir(parents=True, exist_ok=True)
@@ -36,8 +44,9 @@ def claim(folder: Path, plan: dict[str, Any], overwrite: bool = False, keeps_wei
     except Timeout:
         raise InputError(f"another run is writing to {folder}") from None
     with lock:
-        for name in _OWN_FILES if overwrite else ():
-            (folder / name).unlink(missing_ok=True)
+        if overwrite and _other_content(folder, plan):
+            for name in _OWN_FILES:
+                (folder / name).unlink(missing_ok=True)
         _refuse_other_content(folder, plan)
         for partial in folder.glob(".*.partial"):
             partial.unlink()
@@ -46,17 +55,37 @@ def claim(folder: Path, plan: dict[str, Any], overwrite: bool = False, keeps_wei
 
 
 def _refuse_other_content(folder: Path, plan: dict[str, Any]) -> None:
-    advice = "choose another --out, or pass --overwrite"
+    if content := _other_content(folder, plan):
+        raise InputError(f"{folder} {content}; choose another --out" + ", or pass --overwrite" * ("trials" not in plan))
+
+
+def _other_content(folder: Path, plan: dict[str, Any]) -> str:
     if (folder / RESULT_FILE).exists():
-        raise InputError(f"{folder} already holds a finished run; {advice}")
+        return "already holds a finished run"
     if not (folder / PLAN_FILE).exists():
-        if any((folder / name).exists() for name in _OWN_FILES):
-            raise InputError(f"{folder} holds files of another run; {advice}")
-        return
+        return "holds files of another run" * any((folder / name).exists() for name in _OWN_FILES)
+    # Mending a class's code, as after a crash, does not cost the progress.
+    causes = changes(folder, plan, ignored=("code",))
+    return f"holds a run with other {' and '.join(causes)}" if causes else ""
+
+
+def changes(folder: Path, plan: dict[str, Any], ignored: tuple[str, ...] = ()) -> list[str]:
+    """How a plan differs from that of the run in a folder. A file's name does not matter, only its content."""
     try:
-        stored = dict(json.loads((folder / PLAN_FILE).read_bytes()))
-    except (ValueError, TypeError):
-        raise InputError(f"{folder / PLAN_FILE} is not the plan of a run; {advice}") from None
-    differing = [name for name in plan if stored.get(name) != plan[name] and name != "command"]
-    if differing:
-        raise InputError(f"{folder} holds a run with other {' and '.join(differing)}; {advice}")
+        stored, plan = dict(json.loads((folder / PLAN_FILE).read_bytes())), plain(plan)
+        if stored["format"] == 1:
+            stored = migrations.run_plan(stored, plan, folder / PLAN_FILE)
+    except (ValueError, TypeError, KeyError, OSError):
+        return [f"content: {PLAN_FILE} is not the plan of a run"]
+    if "trials" in plan:  # a sweep may go on with more trials
+        count = min(len(stored.get("trials", ())), len(plan["trials"]))
+        return ["trials"] * (
+            "trials" not in stored or _without_folders(stored["trials"][:count]) != plan["trials"][:count]
+        )
+    if isinstance(stored.get("settings"), dict):
+        stored["settings"] |= {name: value for name, value in plan["settings"].items() if name in READING}
+    return differing(stored, plan, [name for name in plan if name not in ("format", "command", "init_from", *ignored)])
+
+
+def _without_folders(trials: list[list[str]]) -> list[list[str]]:
+    return [["=".join(map(without_folders, word.split("=", 1))) for word in words] for words in trials]

@@ -1,34 +1,28 @@
 """A training run: train an agent, store its weights, and score the stored weights."""
 
+import secrets
 import shlex
-from argparse import Namespace
+import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from beam_align.agents.base import NoOptions
 from beam_align.agents.checkpoint import WEIGHTS_FILE, save_checkpoint
-from beam_align.agents.learner import PROGRESS_FILE, Learner, Training
-from beam_align.experiments.evaluation import choose_episodes, evaluate
-from beam_align.experiments.registry import (
-    Entrant,
-    agent_class,
-    checkpoint_of,
-    enter,
-    is_trainable,
-    new_entrant,
-    settings_for,
-    shipped_file,
-)
+from beam_align.agents.learner import PROGRESS_FILE, Training
+from beam_align.experiments import records
+from beam_align.experiments.evaluation import choose_episodes, score, try_budget
+from beam_align.experiments.players import Player, is_instance, new_player, read_checkpoint
+from beam_align.experiments.registry import spec_of
 from beam_align.experiments.results import Result
 from beam_align.experiments.run_folder import claim
 from beam_env import ALIGN, InputError
+from beam_env.errors import check_whole
 from beam_env.fields import options_of
-from beam_env.traces import RecordedSource
+from beam_env.own_beams import OwnBeams
 
 SHIPPED_WEIGHTS = "shipped"
 
@@ -37,55 +31,72 @@ SHIPPED_WEIGHTS = "shipped"
 class Plan:
     """What to train. `options` holds the agent's options and those of its recipe."""
 
-    agent: str
+    agent: Any  # a name, module:Class, a class or an instance
     env_id: str = ALIGN
     env: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
     init_from: str | None = None  # a checkpoint to fine-tune, or "shipped"
 
-    @classmethod
-    def from_arguments(cls, args: Namespace) -> "Plan":
-        """What the arguments of `train` ask for."""
-        return cls(args.agent, args.env_id or ALIGN, args.env, args.options, args.seed, args.init_from)
+    @property
+    def name(self) -> str:
+        """The agent's."""
+        return self.agent if isinstance(self.agent, str) else spec_of(self.agent).name
 
     def command(self) -> str:
-        """The command that trains this again."""
-        flags = {"env_id": self.env_id if self.env_id != ALIGN else None, "seed": self.seed or None}
-        flags |= (
-            self.options | {f"env.{name}": value for name, value in self.env.items()} | {"init_from": self.init_from}
-        )
-        words = [f"--{name}={value}" for name, value in flags.items() if value is not None]
-        return shlex.join(["beam-align", "train", "--agent", self.agent, *words])
+        """The command that trains this again, from the folder that holds the user's files."""
+        flags: dict[str, Any] = {"env_id": self.env_id if self.env_id != ALIGN else None, "seed": self.seed or None}
+        flags |= {name.replace("seed", "agent_seed") if name == "seed" else name: v for name, v in self.options.items()}
+        flags |= {f"env.{name}": value for name, value in self.env.items()} | {"init_from": self.init_from}
+        values = {name: "FILE.npy" if np.ndim(v) == 2 and "codebook" in name else v for name, v in flags.items()}
+        words = [f"--{name}={value}" for name, value in records.without_folders(values).items() if value is not None]
+        return shlex.join(["beam-align", "train", "--agent", self.name, *words])
 
 
-def prepare(plan: Plan, episodes: int | None = None) -> tuple[Entrant, Any]:
-    """The agent before training, and its recipe. Whatever is wrong with the plan is refused here."""
+class Prepared(NamedTuple):
+    """A plan that has been checked."""
+
+    player: Player  # before training
+    recipe: Any
+    record: dict[str, Any]  # all that decides the run
+
+
+def new_folder(plan: Plan) -> Path:
+    """A run folder that no other run has."""
+    name = "".join(character if character.isalnum() else "-" for character in plan.name)
+    return Path("runs") / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+
+
+def prepare(plan: Plan, episodes: int | None = None) -> Prepared:
+    """The agent before training. Whatever is wrong with the plan is refused here."""
     import torch
 
-    settings = settings_for(plan.env_id, plan.env)
-    cls = agent_class(plan.agent, settings.env_id)
-    if not is_trainable(cls):
-        raise InputError(f"{plan.agent} cannot be trained: it lacks train, weights or load; use `evaluate`")
-    if "split" in settings.given:
+    spec = spec_of(plan.agent, plan.env_id)
+    if not spec.trainable:
+        raise InputError(f"{spec.name} cannot be trained: it lacks train, weights or load; use `evaluate`")
+    if plan.env.get("split"):
         raise InputError("split does not apply to train, which learns on the training split and scores the other two")
-    if not 0 <= plan.seed < 2**63:
-        raise InputError(f"seed must be from 0 to 2**63 - 1, not {plan.seed}")
-    recipe_class = getattr(cls, "Recipe", NoOptions)
     options = dict(plan.options)
-    recipe = recipe_class(**{name: options.pop(name) for name in options_of(recipe_class) if name in options})
-    torch.manual_seed(plan.seed)
-    entrant = new_entrant(plan.agent, settings, options)
+    given = {name: options.pop(name) for name in options_of(spec.recipe) if name in options}
+    recipe = spec.recipe(**{name: value for name, value in given.items() if value is not None})
+    torch.manual_seed(check_whole("seed", plan.seed, 0))
+    player = new_player(plan.agent, plan.env_id, plan.env, options)
+    if is_instance(plan.agent):
+        player.seen = dict(player.handed_back.seen) if player.handed_back else {}
+        player.weights = records.arrays_checksum(plan.agent.weights()) if player.handed_back else None
     if plan.init_from:
-        path = shipped_file(entrant) if plan.init_from == SHIPPED_WEIGHTS else plan.init_from
-        entrant.restore(checkpoint_of(plan.agent, path), plan.init_from)
-    if settings.traces:
-        entrant.seen = np.union1d(entrant.seen, RecordedSource(entrant.settings).fingerprints(0))
+        path = player.shipped() if plan.init_from == SHIPPED_WEIGHTS else plan.init_from
+        player.restore(read_checkpoint(path, plan.agent), plan.init_from)
+    settings = player.settings
+    player.seen = player.seen | settings.source.load()(settings).marks()
     for split in ("validation", "test"):
-        choose_episodes(entrant, entrant.settings.replace(split=split), episodes, 0)
-    if entrant.budget and "budget" not in entrant.options and isinstance(entrant.agent, Learner):
-        evaluate(entrant, 1, split="validation")  # an agent that ignores the budget breaks it now or never
-    return entrant, recipe
+        choose_episodes(player, settings.replace(split=split), episodes, 0)
+    try_budget(player)
+    record = player.record(settings)
+    record |= {"recipe": records.options_record(asdict(recipe)), "seed": plan.seed, "start": record.pop("weights")}
+    return Prepared(
+        player, recipe, record | {"init_from": records.without_folders(plan.init_from), "command": plan.command()}
+    )
 
 
 def train(
@@ -97,42 +108,60 @@ def train(
     on_report: Callable[[int, dict[str, float]], None] | None = None,
 ) -> tuple[Result, Result]:
     """Train into the folder `out`, or go on where that run was interrupted. Returns the test and validation results."""
-    entrant, recipe = prepare(plan, episodes)
+    player, recipe, record = prepare(plan, episodes)
     folder, device = Path(out), _usable_device(device)
-    description = {
-        "agent": plan.agent,
-        "env_id": entrant.settings.env_id,
-        "settings": entrant.settings.in_force(),
-        "options": entrant.options,
-        "recipe": asdict(recipe),
-        "seed": plan.seed,
-        "init_from": plan.init_from,
-        "command": plan.command(),
-    }
-    with claim(folder, description, overwrite):
+    if plan.init_from and folder.resolve() in (Path(plan.init_from).resolve(), Path(plan.init_from).resolve().parent):
+        raise InputError(
+            f"{folder} holds the weights to start from, which an interruption would lose; choose another --out"
+        )
+    with claim(folder, record, overwrite):
         if not (folder / WEIGHTS_FILE).exists():
-            with tqdm(desc=f"training {plan.agent}", unit=" steps", leave=False, disable=None) as bar:
-
-                def report(step: int, steps: int, metrics: dict[str, float]) -> None:
-                    bar.total = steps
-                    bar.set_postfix(metrics, refresh=False)
-                    bar.update(step - bar.n)
-                    if on_report:
-                        on_report(step, metrics)
-
-                run = Training(folder, plan.seed, recipe, device, report)
-                entrant.agent.train(run)
-            entrant.seen = np.union1d(entrant.seen, run.seen)
-            entrant.training = {name: description[name] for name in ("recipe", "seed", "init_from", "command")}
-            entrant.training |= {"seconds": round(run.seconds(), 1), "device": device, "losses": run.losses}
-            entrant.training["settings"] = settings_for(plan.env_id, plan.env).keywords()
-            save_checkpoint(folder / WEIGHTS_FILE, entrant.checkpoint())
+            run = _fit(player, Training(folder, plan.seed, recipe, device), on_report)
+            player.seen |= run.seen
+            chooses = isinstance(player.settings.probe_codebook, OwnBeams) and "probe_codebook" not in player.asked
+            player.training = {name: value for name, value in record.items() if name not in ("agent", "budget")}
+            player.training |= {"chooses_beams": True} if chooses else {}
+            player.training |= {
+                "seconds": round(run.seconds(), 1),
+                "device": device,
+                "source": records.source_checksum(),
+            }
+            player.training |= {"losses": run.losses, "validation_losses": run.validation_losses}
+            save_checkpoint(folder / WEIGHTS_FILE, player.checkpoint())
         (folder / PROGRESS_FILE).unlink(missing_ok=True)
-        stored = enter(plan.agent, folder, None, plan.env, {"budget": entrant.budget} if entrant.budget else {})
-        validation, test = (evaluate(stored, episodes, split=split) for split in ("validation", "test"))
+        # What is scored is what was stored, in an agent that has not been trained.
+        stored = (
+            player
+            if is_instance(plan.agent)
+            else new_player(
+                plan.agent,
+                plan.env_id,
+                plan.env,
+                player.options | {"budget": player.budget or player.options.get("budget")},
+            )
+        )
+        stored.budget = player.budget
+        stored.restore(read_checkpoint(folder), folder)
+        stored.handed_out()
+        validation, test = (score(stored, episodes, split=split) for split in ("validation", "test"))
         validation.save(folder, "validation")
         test.save(folder)
-    return test, validation
+    return replace(test, folder=folder), validation
+
+
+def _fit(player: Player, run: Training, on_report: Callable[[int, dict[str, float]], None] | None) -> Training:
+    with tqdm(desc=f"training {player.name}", unit=" steps", leave=False, disable=None) as bar:
+
+        def report(step: int, steps: int, metrics: dict[str, float]) -> None:
+            bar.total = steps
+            bar.set_postfix(metrics, refresh=False)
+            bar.update(step - bar.n)
+            if on_report:
+                on_report(step, metrics)
+
+        run.on_report = report
+        player.agent.train(run)
+    return run
 
 
 def _usable_device(device: str | None) -> str:

@@ -1,10 +1,13 @@
-"""Fused multiply-adds. Kernels ask for them by name, since they leave the compiler no choice in how to round."""
+"""What both channels' kernels compute with. They ask for fused multiply-adds by name, which leaves the compiler
+no choice in how to round."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+
+LIGHT_MPS = 299_792_458.0
 
 
 @intrinsic

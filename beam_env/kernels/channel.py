@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_env.kernels import kernel
 from beam_env.kernels.arithmetic import multiply_add
+from beam_env.kernels.compiling import kernel
 from beam_env.kernels.draws import phasor
 from beam_env.kernels.motion import HEADING, X, Y
 from beam_env.kernels.paths import Paths, group_span, start_episode, steer, update_paths
@@ -76,8 +76,8 @@ def _beamform(elements: np.ndarray, codebook: np.ndarray, out: np.ndarray) -> No
 
 
 @kernel
-def _store(site: Any, beams: np.ndarray, response: np.ndarray, gains: np.ndarray) -> None:
-    """Write one slot's probe responses, and its narrow beams' powers over that of the best."""
+def _store(site: Any, beams: np.ndarray, response: np.ndarray, gains: np.ndarray) -> float:
+    """Write one slot's probe responses, and its narrow beams' powers over that of the best, which is returned."""
     for beam in range(len(response)):
         response[beam] = complex(beams[0, beam], beams[1, beam])
     real, imag = beams[0, site.first_narrow :], beams[1, site.first_narrow :]
@@ -88,14 +88,15 @@ def _store(site: Any, beams: np.ndarray, response: np.ndarray, gains: np.ndarray
         best = max(best, gains[beam])
     for beam in range(len(gains)):
         gains[beam] = gains[beam] / best if gains[beam] < best else 1
+    return best
 
 
 @kernel
 def base_station_channel(
     sites: np.ndarray, paths: Paths, beams: Beams, rows: np.ndarray, keys: np.ndarray, response: np.ndarray,
-    gains: np.ndarray,
+    gains: np.ndarray, best: np.ndarray, channels: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fill `rows` of response [rows, slots, P] and gains [rows, slots, N], for a user with one antenna."""
+    """Fill `rows` of the arrays of `Episodes`, for a user with one antenna."""
     site = sites[0]
     for row in rows:
         start_episode(keys[row], site, paths)
@@ -103,13 +104,15 @@ def base_station_channel(
             update_paths(keys[row], site, slot, paths)
             _sum_paths(site, paths.visible, paths.gain, paths.steering, beams.elements)
             _beamform(beams.elements, beams.codebook, beams.response)
-            _store(site, beams.response, response[row, slot], gains[row, slot])
+            best[row, slot] = _store(site, beams.response, response[row, slot], gains[row, slot])
+            for element in range(site.antennas if len(channels) else 0):
+                channels[row, slot, 0, element] = complex(beams.elements[0, element], beams.elements[1, element])
 
 
 @kernel
 def mobile_channel(
     sites: np.ndarray, paths: Paths, beams: Beams, mobile: Mobile, rows: np.ndarray, keys: np.ndarray,
-    response: np.ndarray, gains: np.ndarray,
+    response: np.ndarray, gains: np.ndarray, best: np.ndarray,
 ) -> None:  # fmt: skip
     """The same for the beams of the mobile, each paired with the best of the base station's strongest beams."""
     site = sites[0]
@@ -122,7 +125,7 @@ def mobile_channel(
             _clear(mobile.best)
             for _ in range(BASE_SHORTLIST):
                 _hear(site, _take_strongest(mobile.base, site.first_narrow, gains.shape[2]), paths, beams, mobile)
-            _store(site, mobile.best, response[row, slot], gains[row, slot])
+            best[row, slot] = _store(site, mobile.best, response[row, slot], gains[row, slot])
 
 
 @kernel

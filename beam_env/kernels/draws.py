@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from beam_env.kernels import kernel
 from beam_env.kernels.arithmetic import multiply_add
+from beam_env.kernels.compiling import kernel
 
 # The independent streams of one episode.
 USER, CLUSTER, SCATTERER, SHADOW, CARRIER, BLOCKAGE, NOISE = range(7)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_env.kernels import kernel
+from beam_env.kernels.compiling import kernel
 from beam_env.kernels.draws import BLOCKAGE, USER, derive, phasor, point_in_disc, uniform
 
 X, Y, HEADING, BLOCKED = range(4)  # columns of a track; the heading is in turns
@@ -48,7 +48,7 @@ def draw_track(key: int, site: Any, track: np.ndarray) -> None:
             x += cos * (speed + next_speed) / 2 * step_s
             y += sin * (speed + next_speed) / 2 * step_s
             speed = next_speed
-    _draw_blockage(derive(key, BLOCKAGE), site, track)
+    draw_blockage(derive(key, BLOCKAGE), site, track)
 
 
 @kernel
@@ -74,7 +74,7 @@ def _wanted_turn_rate(site: Any, x: float, y: float, heading: float, offset: flo
 
 
 @kernel
-def _draw_blockage(key: int, site: Any, track: np.ndarray) -> None:
+def draw_blockage(key: int, site: Any, track: np.ndarray) -> None:
     """A two-state Markov process in continuous time, sampled at the slots and started in its steady state."""
     share = site.blockage
     memory = np.exp(-site.slot_s / (site.blockage_s * (1 - share))) if 0 < share < 1 else 0.0

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_env.kernels import kernel
+from beam_env.kernels.compiling import kernel
 from beam_env.kernels.draws import (
     CARRIER,
     CLUSTER,

@@ -5,11 +5,11 @@ import numpy as np
 from beam_env.array import shape_of
 from beam_env.codebook import all_weights
 from beam_env.errors import InputError
+from beam_env.kernels.arithmetic import LIGHT_MPS
 from beam_env.kernels.compiling import VECTOR_LANES, aligned_zeros, padded, record
 from beam_env.kernels.draws import BLOCKAGE, derive
 from beam_env.kernels.motion import BLOCKED, draw_blockage
 from beam_env.kernels.tr38901.channel import Memory, start_episode, wideband_channel
-from beam_env.kernels.tr38901.clusters import LIGHT_MPS
 from beam_env.kernels.tr38901.coefficients import COLUMNS_AT_ONCE
 from beam_env.kernels.tr38901.rays import OFFSETS
 from beam_env.kernels.tr38901.state import EXTRA_TAPS, TAP_LANES, new_state

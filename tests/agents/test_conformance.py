@@ -4,30 +4,37 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from beam_align.agents.learner import Learner
-from beam_align.experiments import agent_names, make_agent
-from beam_align.experiments.evaluation import evaluate
-from beam_align.experiments.registry import agent_class, enter, has_shipped_weights, new_entrant
-from beam_env import ACCESS, ALIGN, make_settings
+from beam_align.experiments import agent_names, evaluate, make_agent
+from beam_align.experiments.evaluation import score
+from beam_align.experiments.players import load_player, new_player
+from beam_align.experiments.registry import spec_of
+from beam_env import ACCESS, ALIGN, ALIGN_3GPP
 
+ON_3GPP = ("exhaustive", "two-level", "hold", "strongest", "rsrp-interpolation", "rsrp-mlp", "rsrp-tracker")
+UNTRAINED_ON_3GPP = ("ca-lstm-enhanced-mpc", "brnn-lstm", "ppo", "learned-probes")
 EVERY = [
     (name, env_id)
     for env_id in (ALIGN, ACCESS)
     for name in agent_names(env_id)
     if name not in ("oracle", "site-tracker")
-]
-SHORT = {ALIGN: {"slots": 4}, ACCESS: {"slots": 4, "warmup_slots": 1}}
+] + [(name, ALIGN_3GPP) for name in ON_3GPP + UNTRAINED_ON_3GPP]
+SHORT = {ALIGN: {"slots": 4}, ALIGN_3GPP: {"slots": 4}, ACCESS: {"slots": 4, "warmup_slots": 1}}
 
 
-def entrant(name, env_id, **env):
-    if has_shipped_weights(name):
-        return enter(name, None, env_id, SHORT[env_id] | env, {})
-    return new_entrant(name, make_settings(env_id, **SHORT[env_id] | env), {})
+def is_ready(name, env_id):
+    elsewhere = name in UNTRAINED_ON_3GPP if env_id == ALIGN_3GPP else name in ON_3GPP[-2:]
+    return spec_of(name, env_id).plays_at_once and not elsewhere
+
+
+def player(name, env_id, **env):
+    if is_ready(name, env_id):
+        return load_player(name, None, env_id, SHORT[env_id] | env)
+    return new_player(name, env_id, SHORT[env_id] | env, {})
 
 
 @pytest.mark.parametrize(("name", "env_id"), EVERY)
 def test_an_agent_acts_in_the_space_and_single_rows_can_start_again(name, env_id):
-    agent = entrant(name, env_id).agent
+    agent = player(name, env_id).agent
     assert set(agent.probing) <= {"probe_codebook", "rounds", "first_probes"}
     envs = gym.make_vec(env_id, 2, **SHORT[env_id], **agent.probing)
     obs, _ = envs.reset(seed=[1, 2])
@@ -48,34 +55,46 @@ def test_an_agent_acts_in_the_space_and_single_rows_can_start_again(name, env_id
 
 @pytest.mark.parametrize(
     ("name", "env_id"),
-    [(n, e) for n, e in EVERY if has_shipped_weights(n) or not issubclass(agent_class(n, e), Learner)],
+    [(n, e) for n, e in EVERY if is_ready(n, e)],
 )
 def test_the_batch_size_changes_no_result(name, env_id):
-    whole, parts = (evaluate(entrant(name, env_id), 7, batch_size=size) for size in (7, 3))
+    whole, parts = (score(player(name, env_id), 7, batch_size=size) for size in (7, 3))
     np.testing.assert_array_equal(whole.gain, parts.gain)
     np.testing.assert_array_equal(whole.probes, parts.probes)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(("name", "env_id"), EVERY)
-def test_odd_settings_give_finite_figures(name, env_id):
+def test_odd_settings_give_finite_metrics(name, env_id):
     for env in (
-        {"tx_power_dbm": 100, "radius_m": 0, "speed_mps": 0, "clusters": 0},
+        {"tx_power_dbm": 100, "speed_mps": 0} | ({} if env_id == ALIGN_3GPP else {"radius_m": 0, "clusters": 0}),
         {"tx_power_dbm": -100, "measurement": "rsrp", "blockage": 0.5, "speed_mps": 500},
         {"slots": 1} | ({"warmup_slots": 0} if env_id == ACCESS else {}),
     ):
-        figures = evaluate(entrant(name, env_id, **env), 2).summary()
-        assert np.isfinite(np.hstack(list(figures.values()))).all()
-
-
-@pytest.mark.parametrize(("name", "env_id"), [pair for pair in EVERY if pair[0] != "ppo-budget"])
-def test_other_arrays(name, env_id):
-    settings = make_settings(env_id, **SHORT[env_id], antennas=24, narrow_beams=32, wide_beams=4, beam_spacing="sine")
-    assert 0 <= evaluate(new_entrant(name, settings, {}), 2).mean("gain") <= 1
+        metrics = score(player(name, env_id, **env), 2).metrics
+        assert np.isfinite(np.hstack([value for value in metrics.values() if value is not None])).all()
 
 
 @pytest.mark.parametrize(
-    ("name", "keywords", "figure", "floor"),
+    ("name", "env_id"),
+    [
+        (name, env_id)
+        for name, env_id in EVERY
+        if env_id != ALIGN_3GPP
+        and name != "random"
+        and (not spec_of(name, env_id).has_weights or name in ("neural-tracker", "rsrp-interpolation"))
+    ],
+)
+@pytest.mark.parametrize("array", [(24, 32, 4, "sine"), (48, 48, 16, "angle")])
+def test_on_other_arrays_an_agent_finds_a_clear_path(name, env_id, array):
+    env = dict(zip(("antennas", "narrow_beams", "wide_beams", "beam_spacing"), array, strict=True))
+    clear = SHORT[env_id] | env | {"clusters": 0, "tx_power_dbm": 50, "speed_mps": 2}
+    floor = 0.3 if name in ("strongest", "rsrp-interpolation", "hooke-jeeves") else 0.75  # they measure a few beams
+    assert evaluate(name, env_id, episodes=48, **clear).mean("gain") > floor  # a random beam has about 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "metric", "floor"),
     [
         ("ca-lstm", {}, "gain_converged", 0.77),
         ("ca-lstm-enhanced-onc", {}, "gain_converged", 0.73),
@@ -83,12 +102,17 @@ def test_other_arrays(name, env_id):
         ("ppo-budget", {}, "reward", 0.68),
         ("bayes-tracker", {"budget": 4}, "gain_converged", 0.9),
         ("bayes-wide", {"budget": 6}, "gain_converged", 0.75),
-        ("neural-tracker", {}, "reward", 0.84),
+        ("neural-tracker", {}, "reward", 0.9),
+        ("learned-probes", {}, "gain_converged", 0.965),
+        ("learned-probes", {"phase_bits": 2}, "gain_converged", 0.96),
+        ("rsrp-mlp", {"env_id": ALIGN_3GPP, "scenario": "bm-case1", "episodes": 4096}, "top1", 0.71),
+        ("rsrp-mlp", {"env_id": ALIGN_3GPP, "scenario": "bm-case1-8", "episodes": 4096}, "top1", 0.57),
+        ("rsrp-tracker", {"env_id": ALIGN_3GPP, "budget": 4}, "gain_converged", 0.91),
         ("neural-tracker", {"budget": 3}, "gain_converged", 0.88),
     ],
 )
-def test_the_leading_agents_reach_their_floors(name, keywords, figure, floor):
-    assert evaluate(enter(name, None, None, {}, keywords), 1024).mean(figure) >= floor
+def test_the_leading_agents_reach_their_floors(name, keywords, metric, floor):
+    assert evaluate(name, **{"episodes": 1024} | keywords).mean(metric) >= floor
 
 
 @pytest.mark.parametrize("name", ["bayes-tracker", "bayes-wide", "neural-tracker"])
@@ -110,7 +134,7 @@ def test_a_tracker_finds_a_lost_user_again(name):
 @pytest.mark.parametrize("name", ["bayes-tracker", "bayes-wide", "neural-tracker"])
 def test_a_tracker_probes_less_when_probes_cost_more(name):
     cheap, dear = (
-        evaluate(enter(name, None, None, {"probe_cost": cost}, {}), 64).mean("probes") for cost in (0.002, 0.03)
+        score(load_player(name, None, None, {"probe_cost": cost}, {}), 64).mean("probes") for cost in (0.002, 0.03)
     )
     assert cheap > dear + 1
 
@@ -126,3 +150,5 @@ def test_unknown_names_and_options_get_the_nearest():
         make_agent("cnn")
     with pytest.raises(ValueError, match="trained for narrow_beams=64, not 128"):
         make_agent("ca-lstm", narrow_beams=128)
+    with pytest.raises(ValueError, match="16 probes in a slot, where the budget allows 4"):
+        make_agent("ca-lstm", budget=4)

@@ -1,21 +1,15 @@
-"""Ranking, users' rows and the exports."""
+"""Ranking, and which rows a board has."""
 
-import csv
-from dataclasses import replace
-from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.io import loadmat, savemat
 
-from beam_align.experiments import agent_names, exports
-from beam_align.experiments.leaderboard import Row, gather, rank
-from beam_env import ALIGN
+from beam_align.experiments import agent_names, evaluate, leaderboard, train
+from beam_env import ACCESS, ALIGN, ALIGN_3GPP
 
 KEYS = {"agent", "gain", "gain_by_slot", "gain_converged", "probes", "probes_converged", "reward", "loss_db", "top1"}
-
-
-def renamed(row, name):
-    return Row([replace(row.results[0], facts=row.results[0].facts | {"agent": name})])
 
 
 def test_the_default_leaderboard_has_every_agent_on_the_same_episodes(cli):
@@ -34,9 +28,10 @@ def test_the_default_leaderboard_has_every_agent_on_the_same_episodes(cli):
 
 
 def test_an_agent_ties_with_itself_and_not_with_a_worse_one():
-    rows = gather(only=["matched-filter", "power-ratio"], episodes=128)
-    twin = renamed(next(row for row in rows if row.agent == "matched-filter"), "twin")
-    places = {standing.row.agent: (standing.rank, standing.tied) for standing in rank([*rows, twin]).standings}
+    board = leaderboard(
+        {"matched-filter": "matched-filter", "twin": "matched-filter", "power-ratio": "power-ratio"}, episodes=128
+    )
+    places = {row["label"]: (row["rank"], row["tied"]) for row in board.rows}
     assert places == {
         "oracle": (None, False),
         "matched-filter": (1, True),
@@ -87,31 +82,87 @@ def test_other_settings_leave_out_what_cannot_play_or_compare(cli, site_file):
     assert {"hold", "brnn-lstm"} < {row["agent"] for row in rows if row["access_time_ms"]}
 
 
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.texts, self.links = [], [], []
-        self.feed(text)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append(tag)
-        self.links += [value for name, value in attrs if name.endswith(("href", "src"))]
-
-    def handle_data(self, data):
-        self.texts.append(data)
+def test_a_budget_keeps_only_like_rows_and_is_in_the_caption():
+    board = leaderboard(episodes=4, budget=16)
+    assert {row["probes"] for row in board.rows if row["recorded"]} == {16}
+    assert "budget 16" in str(board).splitlines()[0]
 
 
-def test_names_stay_text_in_every_export():
-    rows = gather(only=["power-ratio"], episodes=4)
-    board = rank([*rows, renamed(rows[1], "<b>=1+1_%"), renamed(rows[1], "=2*$a$|\\")])
-    for suffix in ("md", "csv", "tex", "html"):
-        exports.export(board, Path(f"board.{suffix}"))
-    page = Page(Path("board.html").read_text())
-    assert ("b" in page.tags, "svg" in page.tags) == (False, True)
-    assert page.texts.count("<b>=1+1_%") == page.texts.count("=2*$a$|\\") == 2  # in the table and in the plot
-    assert all(link.startswith(("#", "data:")) for link in page.links)
-    assert r"&lt;b&gt;=1+1\_%" in Path("board.md").read_text()
-    assert r"| =2\*\$a\$\|\\ |" in Path("board.md").read_text()
-    assert r"\textless{}b\textgreater{}=1+1\_\%" in Path("board.tex").read_text()
-    with Path("board.csv").open() as file:
-        assert [row["agent"] for row in csv.DictReader(file)][2:] == ["<b>=1+1_%", "'=2*$a$|\\"]
+def test_a_stored_run_with_another_budget_is_refused():
+    with pytest.raises(ValueError, match="another budget"):
+        leaderboard([evaluate("neighbour-search", episodes=4)], episodes=4, budget=16)
+
+
+def test_whatever_reads_the_labels_is_unranked():
+    (_, row) = leaderboard(["beam_align.baselines.oracle:Oracle"], episodes=4).rows
+    assert (row["rank"], row["privileged"], row["gain"]) == (None, True, 1)
+
+
+def test_access_is_ranked_after_the_warm_up():
+    rows = {row["label"]: row for row in leaderboard(["brnn-lstm", "two-level"], ACCESS, episodes=16, slots=100).rows}
+    assert (rows["brnn-lstm"]["rank"], rows["two-level"]["rank"]) == (1, 2)
+    mine = rows["brnn-lstm"]
+    assert mine["reward"] == pytest.approx(mine["gain_converged"] - 0.01 * mine["probes_converged"])
+
+
+def test_one_episode_gives_no_ranks_and_says_why():
+    board = leaderboard(["power-ratio", "matched-filter"], episodes=1)
+    assert {(row["rank"], row["tied"], row["reward_low"]) for row in board.rows} == {(None, False, None)}
+    assert "one episode" in str(board)
+
+
+def test_a_subset_of_a_series_is_spread_over_it_and_its_interval_allows_for_time():
+    rough = np.random.default_rng(0).integers(16, size=200)
+    np.savetxt("beams.csv", [0, 15, *[5] * 1798, *rough], "%d", header="beam", comments="")
+    every, subset = (
+        leaderboard(["hold"], traces="beams.csv", narrow_beams=16, episodes=n, seed=1).rows[1] for n in (None, 8)
+    )
+    assert subset["reward"] == pytest.approx(every["reward"], abs=0.1)
+    assert subset["reward_low"] < every["reward"] < subset["reward_high"]
+    assert every["reward_high"] - every["reward_low"] > 0.3  # 40 independent episodes would give under 0.2
+
+
+def test_the_same_labels_with_less_noise_are_other_data(mat_file):
+    stored = evaluate("matched-filter", traces=mat_file)
+    variables = {name: array for name, array in loadmat(mat_file).items() if name[0] != "_"}
+    savemat("noisy.mat", variables | {"channel": variables["channel"] + 0.1})
+    Path("copy.mat").write_bytes(mat_file.read_bytes())
+    assert len(leaderboard([stored], traces="copy.mat").rows) == 2
+    with pytest.raises(ValueError, match="data differs"):
+        leaderboard([stored], traces="noisy.mat")
+
+
+def test_fine_tunes_of_different_weights_are_not_seeds_of_each_other():
+    brief = {"steps": 1, "batch_size": 2, "episodes": 4}
+    for seed in (0, 1):
+        train("cnn", f"start{seed}", seed=seed, **brief)
+        train("cnn", f"tuned{seed}", seed=seed, init_from=f"start{seed}", **brief)
+    rows = leaderboard([], runs=["start0", "start1", "tuned0", "tuned1"], episodes=4).rows[1:]
+    assert sorted(row["seeds"] for row in rows) == [1, 1, 2]
+    assert [row["seed_spread"] > 0 for row in rows if row["seeds"] == 2] == [True]
+
+
+def test_a_board_over_a_setting_equals_evaluate_at_each_point(cli):
+    train("cnn", "mine", steps=2, batch_size=2, episodes=4, tx_power_dbm=20, speed_mps=3)
+    words = ["--only", "power-ratio", "--checkpoint", "mine", "--episodes=16", "--metric=snr_db"]
+    rows = cli("leaderboard", "--over", "env.tx_power_dbm=5,25", *words)["rows"]
+    assert [row["over"] for row in rows] == [5] * 3 + [25] * 3
+    for row in rows:
+        checkpoint = {"checkpoint": "mine", "speed_mps": None} if row["agent"] == "cnn" else {}
+        alone = evaluate(row["agent"], episodes=16, tx_power_dbm=row["over"], **checkpoint).metrics
+        assert row["snr_db_low"] < row["snr_db"] == alone["snr_db"] < row["snr_db_high"]
+
+
+def test_an_agent_that_cannot_play_a_point_is_left_out_of_it_aloud():
+    board = leaderboard(["power-ratio", "bayes-wide"], over={"budget": [4, 16]}, episodes=4)
+    assert sorted((row["over"], row["label"], row["probes_converged"]) for row in board.rows if row["rank"]) == [
+        (4, "bayes-wide", 4), (16, "bayes-wide", 16), (16, "power-ratio", 16),
+    ]  # fmt: skip
+    assert "budget=4, power-ratio took 16 probes" in str(board)
+
+
+@pytest.mark.parametrize("scenario", ["default", "bm-case1", "bm-case1-8", "bm-case2"])
+def test_the_3gpp_boards_have_the_shipped_agents(scenario):
+    agents = {row["agent"] for row in leaderboard(env_id=ALIGN_3GPP, scenario=scenario, episodes=8).rows}
+    assert {"strongest", "rsrp-interpolation", "rsrp-mlp", "rsrp-tracker"} < agents
+    assert ({"exhaustive", "ca-lstm", "ppo"} < agents) == (scenario == "default")

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from beam_env.kernels.arithmetic import LIGHT_MPS
 from beam_env.kernels.compiling import kernel
 from beam_env.kernels.draws import CLUSTER, derive, phasor, uniform
 from beam_env.kernels.tr38901.large_scale import LN_10, normal_pair
 from beam_env.kernels.tr38901.state import AOA, AOD, ASA, ASD, DS, ZOA, ZOD, ZSA, ZSD, K
 from beam_env.kernels.tr38901.user import direct_path
 
-LIGHT_MPS = 299_792_458.0
 DELAY, SHADOWING, DEPARTURE, ARRIVAL, SIGNS = range(5)  # the draws of one cluster
 
 

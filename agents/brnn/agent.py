@@ -1,0 +1,161 @@
+"""`brnn-lstm`: predicts the next best beam from the history of the best beams that it has found."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beam_align.agents.brnn.network import CELLS, LAYERS, BrnnNetwork
+from beam_align.agents.learner import Training, beams_of
+from beam_align.agents.probing.access import GuessAndSearch, SearchOptions
+from beam_align.agents.probing.local import ProbeAround
+from beam_align.agents.training.cost import network_cost
+from beam_align.agents.training.episodes import TrainingEpisodes
+from beam_align.agents.training.fitting import NetworkLearner, check_step_size, low_precision
+from beam_env import InputError
+from beam_env.fields import Checked, option, with_default
+from beam_env.observation import Heard, Tried
+
+SLOTS_A_COLLECTION = 25_000
+STEPS_A_COLLECTION = 50
+VALIDATION_WINDOWS = 1_024
+
+
+@dataclass(frozen=True)
+class BrnnOptions(Checked):
+    """Options of `brnn-lstm`."""
+
+    head: Literal["regression", "classification"] = option("regression", "the paper's one number, or logits")
+    window: int = option(60, "past slots that the network sees", 1, 1_000)
+    readout: Literal["final-states", "last-position"] = option(
+        "final-states", "what the output joins: each direction's final state, or both at the newest slot"
+    )
+
+
+class Brnn(NetworkLearner):
+    """What the agents of the two tasks share."""
+
+    @dataclass(frozen=True)
+    class Recipe(Checked):
+        steps: int = option(1_500, "optimiser steps", 1, 10**9)
+        batch_size: int = option(128, "windows in a step; the paper has 16", 1, 65_536)
+        lr: float = option(2e-3, "peak learning rate of RMSprop; the paper has 0.001", 1e-12, 1e38)
+
+    needs_array: ClassVar[bool] = False
+    predicts = True
+
+    def build(self) -> None:
+        super().build()
+        o, self.columns = self.options, self.served.grids[0][1]
+        # On a grid of beams it predicts the column, and holds the row.
+        self.column = np.rint(self.served.places[:, 1]).clip(0, self.columns - 1)
+        self.network = BrnnNetwork(self.columns, o.head == "classification", o.readout == "final-states").eval()
+
+    def tied_to(self) -> dict[str, Any]:
+        beams = {name: beams_of(self.settings)[name] for name in ("task", "narrow_beams", "serve_codebook")}
+        return beams | {name: getattr(self.options, name) for name in ("head", "window", "readout")}
+
+    def cost(self) -> dict[str, int]:
+        return network_cost([self.network], lambda: self.network(torch.ones(1, self.options.window)))
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [*super().state_fields(), ("history", np.int16, (self.options.window,))]
+
+    def remember_and_predict(self, state: np.ndarray, rows: np.ndarray, beam: np.ndarray, needed: Any) -> np.ndarray:
+        """Add the beam just found to the history of these rows, and predict its next place where `needed`."""
+        window = state["history"][rows] = np.column_stack([state["history"][rows, 1:], self.column[beam] + 1])
+        guess = self.served.places[beam]
+        if self.predicts and np.any(needed):
+            with torch.inference_mode():
+                guess[needed, 1] = self.network.predict(self.tensor(window[needed])).cpu().numpy()
+        return guess
+
+    def searcher(self) -> Any:
+        """The agent without its network: it starts each search from the last beam."""
+        searcher = copy(self)
+        searcher.predicts = False
+        return searcher
+
+    def train(self, run: Training) -> None:
+        """Learn from the histories that its own search finds."""
+        recipe = run.recipe
+        check_step_size(recipe.batch_size * self.options.window * LAYERS * CELLS * 64)
+        rows = max(SLOTS_A_COLLECTION // self.settings.slots, 1)
+        episodes, held_out = (TrainingEpisodes(self.settings, run, rows, split) for split in ("train", "validation"))
+        checked = self._windows(held_out, 0)
+        spread = np.linspace(0, len(checked[0]) - 1, min(len(checked[0]), VALIDATION_WINDOWS)).astype(int)
+
+        def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
+            window, beam = self._windows(episodes, step)
+            self.network.train()
+            for rows in rng.integers(len(beam), size=(STEPS_A_COLLECTION, recipe.batch_size)):
+                with low_precision(self.device):
+                    loss = self.network.loss(self.tensor(window[rows]), self.tensor(beam[rows]))
+                yield loss
+
+        @torch.no_grad()
+        def validate() -> Tensor:
+            return self.network.eval().loss(*(self.tensor(part[spread]) for part in checked))
+
+        def optimizers() -> list[torch.optim.Optimizer]:
+            return [torch.optim.RMSprop(self.network.parameters(), recipe.lr, 0.9)]
+
+        self.fit(run, optimizers, losses, recipe.steps, validate=validate)
+
+    def _windows(self, episodes: TrainingEpisodes, batch: int) -> tuple[np.ndarray, np.ndarray]:
+        """The histories that its search finds in one batch, and the best beam that follows each."""
+        windows, beams, before = [], [], self.initial_state(episodes.rows)
+        for one in episodes.played(self.searcher(), episodes.numbers(batch)):
+            rows = one.scored & (before["history"][:, -1] > 0)
+            windows.append(before["history"][rows])
+            beams.append(self.column[one.labels[rows].argmax(-1)])
+            before = one.state
+        if not sum(map(len, beams)):
+            raise InputError("brnn-lstm needs episodes of at least 2 slots to learn from")
+        return np.concatenate(windows), np.concatenate(beams)
+
+
+class BrnnAccess(Brnn, GuessAndSearch):
+    """Scans in the warm-up slots (Mode I), and then tries its prediction first (Mode II)."""
+
+    @dataclass(frozen=True)
+    class Options(BrnnOptions, SearchOptions):
+        # A good prediction lets it judge more leniently than `hold`, for the same loss.
+        accept_db: float = with_default(SearchOptions, "accept_db", 2.0)
+        second_db: float = with_default(SearchOptions, "second_db", 2.0)
+        fading_db: float = with_default(SearchOptions, "fading_db", 0.8)
+
+    variant = "-access"
+
+    def build(self) -> None:
+        super().build()
+        self.scan_slots = max(self.settings.warmup_slots, 1)
+
+    def searcher(self) -> Any:
+        searcher = super().searcher()
+        searcher.options, searcher.scan_slots = replace(self.options, **asdict(SearchOptions())), 1
+        return searcher
+
+    def guess(self, seen: Tried, state: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return self.remember_and_predict(state, rows, seen.last_beam[rows], seen.slot[rows] >= self.scan_slots)
+
+
+class BrnnAlign(Brnn, ProbeAround):
+    """Our adaptation to beam alignment: it probes around its prediction from a short, masked window."""
+
+    @dataclass(frozen=True)
+    class Options(BrnnOptions, ProbeAround.Options):
+        window: int = with_default(BrnnOptions, "window", 8)
+        readout: Literal["final-states", "last-position"] = with_default(BrnnOptions, "readout", "last-position")
+        budget: int = with_default(ProbeAround.Options, "budget", 6)
+
+    def build(self) -> None:
+        super().build()
+        self.variant = "-wide" * self.wide
+
+    def guess(self, heard: Heard, state: np.ndarray) -> np.ndarray:
+        return self.remember_and_predict(state, np.arange(len(state)), state["beam"], np.ones(len(state), bool))

@@ -1,0 +1,1 @@
+"""Searching near a guess, which `brnn-lstm` and the classical searches share."""

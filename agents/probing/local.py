@@ -1,0 +1,75 @@
+"""Beam alignment by probing the beams near a guess, after a search in slot 1."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from beam_align.agents.base import BuiltIn, budget_option
+from beam_env import Settings
+from beam_env.codebook import highest
+from beam_env.fields import Checked
+from beam_env.matched_filter import MatchedFilter
+from beam_env.observation import Heard, align_action, read_align
+
+
+class ProbeAround(BuiltIn):
+    """Slot 1 is a wide sweep with the matched filter or, on measured beams, a full scan.
+
+    Later slots probe narrow beams, and find the strongest. With `probe_codebook="wide"` they probe wide beams, and
+    find the matched filter's peak.
+    """
+
+    @dataclass(frozen=True)
+    class Options(Checked):
+        budget: int = budget_option(7)
+
+    needs_array: ClassVar[bool] = False
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        if self.asked.get("probe_codebook") == "wide" or not settings.source.can_answer("probe_codebook", "narrow"):
+            return {"probe_codebook": "wide"}
+        if settings.source.has_array:
+            return {"probe_codebook": "hierarchical"}
+        return {"probe_codebook": "narrow", "first_probes": tuple(range(settings.num_narrow))}
+
+    def build(self) -> None:
+        s, served = self.settings, self.served
+        self.wide = s.probe_codebook == "wide"
+        self.finest = self.probed.level(self.probed.grids[-1])
+        self.filter = MatchedFilter(s) if s.source.has_array else None
+        # The beams above, left of, below and right of each beam; N where there is none.
+        sides = np.stack([served.distances(served.places + step) for step in (*-np.eye(2), *np.eye(2))], 1)
+        self.sides = np.where(sides.min(-1) < 0.5, sides.argmin(-1), len(served))
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [("beam", np.int64)]
+
+    def found(self, heard: Heard, state: np.ndarray) -> np.ndarray:
+        """The best beam by this slot's measurements, or the last one if nothing was heard."""
+        magnitude = np.abs(heard.signal[:, self.finest])
+        beam = np.where(magnitude.any(-1), magnitude.argmax(-1), state["beam"])
+        if self.filter and (filtered := (heard.slot == 0) | self.wide).any():
+            beam = np.where(filtered, self.filter.evidence(heard).argmax(-1), beam)
+        state["beam"] = beam
+        return beam
+
+    def guess(self, heard: Heard, state: np.ndarray) -> np.ndarray:
+        """The place [batch, 2] to probe around next: the last beam's, leaning to its stronger neighbours."""
+        place = self.served.places[state["beam"]]
+        if self.wide:
+            return place
+        magnitude = np.pad(np.abs(heard.signal[:, self.finest]), ((0, 0), (0, 1)))
+        sides = np.take_along_axis(magnitude, self.sides[state["beam"]], -1)
+        return place + 0.25 * np.sign(sides[:, 2:] - sides[:, :2])
+
+    def probe(self, place: np.ndarray, count: int | np.ndarray) -> np.ndarray:
+        """Flags [batch, P] of the `count` finest beams nearest to each place."""
+        flags = np.zeros((len(place), len(self.probed)), bool)
+        flags[:, self.finest] = highest(-self.probed.distances(place)[:, self.finest], count)
+        return flags
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        heard = read_align(obs, self.settings)
+        serve = self.found(heard, state)
+        return align_action(self.probe(self.guess(heard, state), self.options.budget), serve)

@@ -1,0 +1,1 @@
+"""Agents that need only beam powers, and so serve any channel, codebook or log."""

@@ -1,0 +1,78 @@
+"""What the agents that need only beam powers share."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from beam_align.agents.base import BuiltIn
+from beam_align.agents.learner import Training, beams_of, probes_of
+from beam_align.agents.training.episodes import TrainingEpisodes
+from beam_env import Settings
+from beam_env.observation import Heard, decibels, read_align
+
+SPAN_DB = 30.0
+TYPICAL_CONTRAST_DB = 12.0
+
+
+class OnPowers(BuiltIn):
+    """Probes the narrow beams, or whichever beams the user chose, and reads no phase."""
+
+    needs_array = False
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        narrow = {"probe_codebook": "narrow"} if settings.source.can_answer("probe_codebook", "narrow") else {}
+        return narrow | self.following()
+
+    def tied_to(self) -> dict[str, Any]:
+        """The beams that can be probed and served. Any Set B of them will do."""
+        return beams_of(self.settings) | {"probe_codebook": probes_of(self.settings)["probe_codebook"]}
+
+    def allowed(self, heard: Heard) -> np.ndarray:
+        """Flags [batch, N] of the beams that may be the best. Only a measurement without noise rules one out."""
+        s = self.settings
+        if s.source.has_noise or s.probe_codebook != "narrow" or s.delay_slots:
+            return np.ones((len(heard.slot), s.num_narrow), bool)
+        return (
+            ~heard.measured
+            | (np.abs(heard.signal) >= 0.999999)
+            | ~heard.signal.any(-1, keepdims=True) & heard.measured.all(-1, keepdims=True)
+        )
+
+
+class PowerFeatures(nn.Module):
+    """Turns a report into [batch, 3P + 1] numbers near 1, on the scale of the data that `fit` was shown."""
+
+    scale: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # By how many dB the best beam stands out from the median; and the level's mean and spread. 0 until fitted.
+        self.register_buffer("scale", torch.zeros(3))
+
+    @property
+    def contrast_db(self) -> float:
+        """Measured beams can lie within a few dB of each other, and simulated ones tens of dB apart."""
+        return float(self.scale[0].cpu()) or TYPICAL_CONTRAST_DB
+
+    def fit(self, settings: Settings, run: Training) -> None:
+        """Take the scale from training episodes, unless it has one."""
+        if not self.scale.any():
+            episodes = TrainingEpisodes(settings, run, max(4_096 // settings.slots, 8))
+            data = episodes.swept(episodes.numbers(0))
+            played = data.gains.any(-1)
+            contrast_db = np.clip(-decibels(np.median(data.gains[played], -1)).mean() / 2, 1, 2 * TYPICAL_CONTRAST_DB)
+            level_db = read_align(data.obs[played], settings).level_db
+            level_db = level_db[level_db > -190] if (level_db > -190).any() else level_db
+            self.scale.copy_(torch.tensor([contrast_db, level_db.mean(), max(level_db.std(), 1)]))
+
+    def forward(self, heard: Heard) -> Tensor:
+        magnitude, measured, level_db = (
+            torch.from_numpy(np.asarray(part, np.float32)).to(self.scale.device)
+            for part in (np.abs(heard.signal), heard.measured, heard.level_db)
+        )
+        contrast_db = torch.where(self.scale[0] > 0, self.scale[0], TYPICAL_CONTRAST_DB)
+        below = (20 * magnitude.clamp(min=10 ** (-SPAN_DB / 20)).log10() / contrast_db).clamp(min=-3)
+        level = ((level_db - self.scale[1]) / self.scale[2].clamp(min=1)).clamp(-4, 4)
+        return torch.cat([measured, (below + 1) * measured, 2 * (2.5 * below).exp() * measured, level[:, None]], -1)

@@ -1,0 +1,79 @@
+"""`rsrp-mlp`: spatial beam prediction from one report, BM-Case1 of TR 38.843."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from beam_align.agents.learner import Training
+from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
+from beam_align.agents.training.episodes import TrainingEpisodes
+from beam_align.agents.training.fitting import NetworkLearner, low_precision, muon_and_adam, soft_cross_entropy
+from beam_env import SCENARIOS, InputError
+from beam_env.fields import Checked, option
+from beam_env.observation import align_action, read_align
+
+LABEL_SHARPNESS = 8.0
+BATCHES_A_COLLECTION = 32
+PARTS = 8  # of a collection; each has a Set B of its own
+
+
+class RsrpMlp(OnPowers, NetworkLearner):
+    """Measures Set B, the first probes, in every slot. It learns from other sets too, so that it can play any."""
+
+    @dataclass(frozen=True)
+    class Options(Checked):
+        hidden: tuple[int, ...] = option((256, 256, 256), "sizes of the hidden layers", 1, 4_096)
+
+    @dataclass(frozen=True)
+    class Recipe(Checked):
+        steps: int = option(3_000, "optimiser steps", 1, 10**9)
+        batch_size: int = option(512, "slots in a step", 1, 65_536)
+        lr: float = option(4e-3, "peak learning rate", 1e-12, 1e38)
+        varied: bool = option(False, "give the Set B of bm-case1-8 as much training as that of the settings")
+
+    def build(self) -> None:
+        sizes = [3 * self.settings.probe_beams + 1, *self.options.hidden]
+        layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.GELU())]
+        self.network = nn.Sequential(PowerFeatures(), *layers, nn.Linear(sizes[-1], self.settings.num_narrow)).eval()
+
+    def tied_to(self) -> dict[str, Any]:
+        return super().tied_to() | {"hidden": self.options.hidden}
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [self.scores_field()]
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        heard = read_align(obs, self.settings)
+        with torch.inference_mode():
+            state["scores"] = np.where(self.allowed(heard), self.network(heard).numpy(), -1e9)
+        return align_action(self.first_probes, state["scores"].argmax(-1))
+
+    def train(self, run: Training) -> None:
+        recipe, s, features = run.recipe, self.settings, self.network[0]
+        features.fit(s, run)
+        own, sharpness = np.flatnonzero(self.first_probes), LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / features.contrast_db
+        sparse = SCENARIOS["bm-case1-8"]["first_probes"] if recipe.varied else own
+        if max(sparse, default=0) >= s.probe_beams:
+            raise InputError("--varied is for the beams of BeamAlign3GPP-v0")
+        rows = max(recipe.batch_size * min(BATCHES_A_COLLECTION, recipe.steps) // (PARTS * s.slots), 1)
+
+        def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
+            sizes = np.rint(max(len(own), 2) * 2 ** rng.uniform(-1.5, 1.5, 2)).astype(int)
+            sets = [own] * 4 + [sparse] * 2 + [rng.permutation(s.probe_beams)[:size] for size in sizes]
+            parts = [TrainingEpisodes(s.replace(first_probes=beams), run, rows) for beams in sets]
+            data = [episodes.swept(episodes.numbers(PARTS * step + part)) for part, episodes in enumerate(parts)]
+            obs, gains = (
+                np.concatenate([getattr(one, name)[one.gains.any(-1)] for one in data]) for name in ("obs", "gains")
+            )
+            inputs, labels = features(read_align(obs, s)), self.tensor(gains)
+            for batch in rng.integers(len(obs), size=(2 * BATCHES_A_COLLECTION, recipe.batch_size)):
+                with low_precision(self.device):
+                    logits = self.network[1:](inputs[batch])
+                yield soft_cross_entropy(logits, labels[batch], sharpness).mean()
+
+        self.fit(run, lambda: muon_and_adam(self.network, recipe.lr), losses, recipe.steps)

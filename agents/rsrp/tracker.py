@@ -1,0 +1,124 @@
+"""`rsrp-tracker`: a recurrent network on beam powers. It picks its probes unless they are fixed, and predicts ahead."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from beam_align.agents.learner import Training
+from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
+from beam_align.agents.training.fitting import check_step_size
+from beam_align.agents.training.probing_policy import LONGEST_WINDOW, Outlook, ProbingLearner, ProbingOptions
+from beam_env import SCENARIOS, InputError, Settings
+from beam_env.fields import Checked, option
+from beam_env.observation import Heard, read_align
+
+LABEL_SHARPNESS = 3.0
+FORECAST_WEIGHT = 2.0
+SCALARS = 3
+
+
+class PowerNetwork(nn.Module):
+    """Two layers read the report, a gated memory keeps the past, and one more layer joins them."""
+
+    def __init__(self, probes: int, beams: int, width: int) -> None:
+        super().__init__()
+        self.features, self.dropout = PowerFeatures(), nn.Dropout(0.0)
+        self.read = nn.Sequential(nn.Linear(3 * probes + 1 + SCALARS, width), nn.GELU())
+        self.mix = nn.Sequential(nn.Linear(2 * width, width), nn.GELU())
+        self.update = nn.Linear(width, 2 * width)
+        self.join = nn.Sequential(nn.Linear(2 * width, width), nn.GELU())
+        self.beams = nn.Linear(width, 2 * beams)
+        self.choice = nn.Linear(width, 2 * probes)
+        self.worth = nn.Sequential(nn.Linear(width, 32), nn.ReLU(), nn.Linear(32, 2))
+        self.direct = nn.Linear(3, 2, bias=False) if probes == beams else None  # a beam's own power counts for it
+        with torch.no_grad():
+            self.choice.weight.zero_()
+
+    def forward(self, heard: Heard, scalars: Tensor, memory: Tensor) -> tuple[Outlook, Tensor]:
+        """One slot, with memory [batch, width]."""
+        report = self.features(heard)
+        evidence = self.read(torch.cat([report, scalars], -1))
+        mixed = self.mix(self.dropout(torch.cat([evidence, memory.to(evidence.dtype)], -1)))
+        gate, candidate = self.update(mixed).float().chunk(2, -1)
+        memory = torch.lerp(memory, candidate.tanh(), gate.sigmoid())
+        joined = self.join(self.dropout(torch.cat([mixed, memory.to(mixed.dtype)], -1)))
+        logits = self.beams(joined).float().unflatten(1, (2, -1))
+        if self.direct:
+            logits = logits + self.direct(report[:, :-1].unflatten(1, (3, -1)).transpose(1, 2)).transpose(1, 2)
+        choice = self.choice(joined).float().unflatten(1, (2, -1))
+        return Outlook(logits[:, 0], logits[:, 1], choice, self.worth(joined.detach()).float()), memory
+
+
+class RsrpTracker(OnPowers, ProbingLearner):
+    """On a log it starts with a full scan; elsewhere with Set B."""
+
+    @dataclass(frozen=True)
+    class Options(ProbingOptions):
+        width: int = option(256, "size of the memory and of each layer", 8, 2_048)
+
+    @dataclass(frozen=True)
+    class Recipe(Checked):
+        steps: int | None = option(None, "optimiser steps; 2,000, or 400 on a recording", 1, 10**9)
+        batch_size: int = option(64, "episodes in a step; each is played twice", 1, 4_096)
+        lr: float = option(5e-3, "peak learning rate", 1e-12, 1e38)
+        varied: bool = option(
+            False, "train with free and fixed probes and delays of 0 to 8, as the shipped weights were"
+        )
+
+    typical_counts = (2, 3, 4, 4, 4, 4, 6, 8, 12)
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        scan = {} if settings.source.has_array else {"first_probes": tuple(range(settings.num_narrow))}
+        return scan | super().choose_probing(settings)
+
+    def build(self) -> None:
+        s = self.settings
+        self.candidates = s.probe_beams
+        # How much of each served beam's forecast each probe beam would see.
+        sees = (
+            np.eye(s.num_narrow)
+            if s.probe_codebook == "narrow"
+            else np.abs(self.served.weights.conj().T @ self.probed.weights) ** 2
+        )
+        self.sees = torch.tensor(sees / sees.max(), dtype=torch.float32)
+        if not hasattr(self, "network"):
+            self.network = PowerNetwork(s.probe_beams, s.num_narrow, self.options.width).eval()
+
+    def tied_to(self) -> dict[str, Any]:
+        return super().tied_to() | {"width": self.options.width}
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [("memory", np.float32, (self.options.width,)), self.scores_field()]
+
+    def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Outlook, Tensor]:
+        heard, delay = read_align(obs, self.settings), self.settings.delay_slots
+        scalars = np.broadcast_arrays(2 / (1 + heard.slot), 2.0 * (delay > 0), np.log1p(delay))
+        outlook, memory = self.network(heard, self.tensor(np.column_stack(scalars)), memory)
+        if not self.network.training:
+            outlook = outlook._replace(serve=outlook.serve - 1e9 * self.tensor(~self.allowed(heard)))
+        return outlook, memory
+
+    def probe_scores(self, outlook: Outlook, count: Tensor) -> Tensor:
+        mass = outlook.forecast.detach().softmax(-1) @ self.sees.to(count.device)
+        correction = outlook.choice[:, 0] + outlook.choice[:, 1] * (4 / count[:, None] - 1)
+        return FORECAST_WEIGHT * (mass + 1e-6).log() + 2 * correction
+
+    def train(self, run: Training) -> None:
+        recipe, s = run.recipe, self.settings
+        check_step_size(2 * recipe.batch_size * (LONGEST_WINDOW if s.traces else s.slots) * self.options.width * 100)
+        self.network.features.fit(s, run)
+        self.sharpness = LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / self.network.features.contrast_db
+        self.network.dropout.p = 0.2 * bool(s.traces)
+        players = [self]
+        if recipe.varied:
+            if s.probe_beams <= max(sparse := SCENARIOS["bm-case1-8"]["first_probes"]) or s.fixed_probes:
+                raise InputError("--varied is for the beams of BeamAlign3GPP-v0, without fixed_probes")
+            fixed = [{"fixed_probes": True, "delay_slots": delay} for delay in (0, 1, 2, 2, 4, 8)]
+            free = [{"delay_slots": delay} for delay in (1, 2, 4, 8)] + [{"slots": 20}]
+            others: list[Any] = [*fixed, *free, {"fixed_probes": True, "first_probes": sparse}]
+            players = players * 12 + [self.elsewhere(s.replace(**changes)) for changes in others]
+        run.recipe = replace(recipe, steps=recipe.steps or (400 if s.traces else 2_000))
+        self.learn(run, [(player, player.settings, recipe.batch_size) for player in players])

@@ -1,0 +1,1 @@
+"""Our trackers: Bayes filters, and networks on top of the matched filter."""

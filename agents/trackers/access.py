@@ -1,0 +1,109 @@
+"""`bayes-tracker` in initial access: a grid filter decides what to try, and when another try is not worth it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from beam_align.agents.base import BuiltIn
+from beam_align.agents.trackers.filter import Motion, beam_gains, typical_rate
+from beam_env import Settings, codebook
+from beam_env.blas import product
+from beam_env.fields import Checked, option
+from beam_env.observation import read_access
+
+CELLS_A_BEAM = 4
+RATES = 49
+WORST_DB = 20.0
+FIRST_LEVEL_DB = 40.0  # over the noise; a vague guess for slot 1
+FREEDOM = 4.0  # of the Student distribution of a try around what the belief expects
+
+
+class BayesAccess(BuiltIn):
+    """Keeps a belief over the path's angle and rate, and for each angle the path's level in dB.
+
+    A try of beam b hears level + pattern(b, angle) + noise. The next try is the beam that most lowers the expected
+    loss of the best beam tried, and it settles when that is less than `worth_db`.
+    """
+
+    @dataclass(frozen=True)
+    class Options(Checked):
+        worth_db: float = option(0.8, "try another beam if that is expected to save this much loss", 0, 100)
+        fading_db: float = option(3.0, "how much the path's level changes from slot to slot", 0.01, 100)
+        noise_db: float = option(0.6, "how far a try at a beam's peak lies from its pattern", 0.01, 100)
+        clutter_db: float = option(-26.0, "what a beam hears away from the path, against its peak", -100, 0)
+        swerve: float = option(0.35, "scale of a change of the angle's rate in a slot, in typical rates", 0.001, 100)
+        jump: float = option(3e-3, "chance that the path is anywhere else in the next slot", 1e-12, 1)
+
+    needs_line = True
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        return {"probe_codebook": "narrow"}
+
+    def build(self) -> None:
+        s, o = self.settings, self.options
+        self.cells = CELLS_A_BEAM * s.num_narrow
+        sines = codebook.beam_sines(self.cells, "angle")
+        power = np.abs(codebook.patterns(s, sines, "narrow").T) ** 2 / s.num_antennas  # [N, cells]
+        clutter = 10 ** (o.clutter_db / 10)
+        self.pattern_db = (10 * np.log10(power + clutter)).astype(np.float32)
+        self.variance = (o.noise_db**2 + 50 * clutter / (power + clutter)).astype(np.float32)
+        self.loss_db = np.minimum(-10 * np.log10(beam_gains(s, sines).T + 1e-9), WORST_DB)
+        typical = typical_rate(s, self.cells)
+        rates = typical * np.sinh(np.linspace(-3.2, 3.2, RATES))
+        scale = o.swerve * typical * (0.3 + 0.25 * np.abs(rates) / typical)
+        drift = np.gradient(rates)[:, None] / (1 + ((rates[:, None] - rates) / scale) ** 2)
+        self.move = Motion(self.cells, rates, drift / drift.sum(0))
+        prior = np.gradient(rates) / (1 + (rates / typical) ** 2)
+        self.anywhere = (prior / prior.sum() / self.cells).astype(np.float32)[:, None]
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        by_cell = [(name, np.float32, (self.cells,)) for name in ("prior", "chance", "level", "doubt")]
+        rest = [("last", np.int64), self.scores_field()]
+        return [("belief", np.float32, (RATES, self.cells)), *by_cell, *rest]
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        seen, every = read_access(obs, self.settings), np.arange(len(obs))
+        if len(rows := np.flatnonzero(seen.tries == 0)):
+            self._start_slot(state, rows)
+        if len(rows := np.flatnonzero(seen.tries > 0)):
+            self._hear(state, rows, seen.power_db[rows, state["last"][rows]])
+        chance = state["chance"]
+        expected = product(chance, self.loss_db.T)
+        best = np.where(seen.tried, expected, np.inf).argmin(-1)
+        saving = np.zeros(expected.shape, np.float32)
+        for beam in np.unique(best):
+            rows = np.flatnonzero(best == beam)
+            saving[rows] = product(chance[rows], np.maximum(self.loss_db[beam] - self.loss_db, 0).T)
+        wanted = np.where(seen.tries[:, None] == 0, -expected, np.where(seen.tried, -np.inf, saving)).argmax(-1)
+        settle = (seen.tries > 0) & (saving[every, wanted] < self.options.worth_db) | seen.tried.all(-1)
+        state["last"], state["scores"] = wanted, -expected
+        return np.stack([np.where(settle, best, wanted), settle], -1)
+
+    def _start_slot(self, state: np.ndarray, rows: np.ndarray) -> None:
+        """Weigh the belief by the last slot's tries, and move it on."""
+        chance, level, o = state["chance"][rows], state["level"][rows], self.options
+        belief = state["belief"][rows] * (chance / (state["prior"][rows] + 1e-30))[:, None]
+        state["belief"][rows] = belief = self.move(belief) + o.jump * self.anywhere
+        state["prior"][rows] = prior = belief.sum(1)
+        state["chance"][rows] = prior / prior.sum(-1, keepdims=True)
+        mean = (chance * level).sum(-1, keepdims=True)
+        doubt = (chance * (state["doubt"][rows] + (level - mean) ** 2)).sum(-1, keepdims=True) + o.fading_db**2
+        first = ~chance.any(-1, keepdims=True)
+        state["level"][rows], state["doubt"][rows] = (
+            np.where(first, FIRST_LEVEL_DB, mean),
+            np.where(first, 15.0**2, doubt),
+        )
+
+    def _hear(self, state: np.ndarray, rows: np.ndarray, power_db: np.ndarray) -> None:
+        """One step of a Kalman filter on the level, for each angle."""
+        beam, level, doubt = state["last"][rows], state["level"][rows], state["doubt"][rows]
+        signal_db = level + self.pattern_db[beam]
+        noise = 1 / (1 + 10 ** (signal_db / 10))  # its share of what is heard
+        miss = power_db[:, None] - (signal_db - 10 * np.log10(1 - noise + 1e-12))
+        total = doubt * (1 - noise) ** 2 + self.variance[beam] + 40 * noise
+        heavy = 1 + miss**2 / (FREEDOM * total)
+        chance = state["chance"][rows] * heavy ** (-(FREEDOM + 1) / 2) / np.sqrt(total) + 1e-30
+        state["chance"][rows] = chance / chance.sum(-1, keepdims=True)
+        gain = doubt * (1 - noise) / total
+        state["level"][rows], state["doubt"][rows] = level + gain * miss, doubt * (1 - gain * (1 - noise))

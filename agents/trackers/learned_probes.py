@@ -1,0 +1,148 @@
+"""`learned-probes`: fixed probing beams on all elements, learned together with the tracker that reads them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from beam_align.agents.learner import Training
+from beam_align.agents.trackers.features import FEATURES, OWN, Cells
+from beam_align.agents.trackers.network import TrackerNetwork
+from beam_align.agents.trackers.sweeps import Measured, as_tensors, beams_of_phases, chirps, learn_sweep, measure
+from beam_align.agents.training.episodes import TrainingEpisodes
+from beam_align.agents.training.fitting import (
+    NetworkLearner,
+    adam,
+    check_step_size,
+    low_precision,
+    muon_and_adam,
+    soft_cross_entropy,
+)
+from beam_env import InputError, Settings
+from beam_env.fields import Checked, option
+from beam_env.observation import align_action, read_align
+
+SWEEP_STEPS = 1_500
+PHASE_LR = 0.02
+LABEL_SHARPNESS = 3.0
+BATCHES_A_COLLECTION = 10
+
+
+class ProbesAndTracker(nn.Module):
+    """The beams' phases, and the tracker. On a planar array a small network reads the powers too: there the paths
+    are too many for the matched filter alone."""
+
+    def __init__(self, settings: Settings, beams: int, width: int) -> None:
+        super().__init__()
+        self.phases = nn.Parameter(torch.zeros(settings.num_antennas * beams))
+        columns = settings.hierarchy[-1][1] if settings.source.planar and settings.hierarchy[-1][0] > 1 else 3
+        self.tracker = TrackerNetwork(width, FEATURES, columns)
+        self.powers = None
+        if settings.source.planar:
+            self.powers = nn.Sequential(
+                nn.Linear(beams, 128),
+                nn.ReLU(),
+                nn.Linear(128, 128),
+                nn.ReLU(),
+                nn.Linear(128, OWN * settings.num_narrow),
+            )
+
+
+class LearnedProbes(NetworkLearner):
+    """Measures the same `budget` beams of constant modulus in every slot, so one sweep serves every user of a cell."""
+
+    @dataclass(frozen=True)
+    class Options(Checked):
+        budget: int = option(16, "its beams, all of which are measured in every slot", 2, 256)
+        width: int = option(32, "channels for each direction", 4, 512)
+
+    @dataclass(frozen=True)
+    class Recipe(Checked):
+        steps: int = option(1_500, "optimiser steps", 1, 10**9)
+        batch_size: int = option(32, "episodes in a step", 1, 2_048)
+        lr: float = option(1e-2, "peak learning rate of the tracker", 1e-12, 1e38)
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        if not settings.source.has_channels:
+            raise InputError(f"its own beams need the channel at each element, which {settings.source.title} lacks")
+        if not hasattr(self, "network"):
+            self.network = ProbesAndTracker(settings, self.options.budget, self.options.width).eval()
+            self.untrained = True
+            self._set_phases(chirps(settings, self.options.budget))
+        return {"probe_codebook": beams_of_phases(self._phases().detach().cpu().double()).numpy()}
+
+    def _phases(self) -> Tensor:
+        return self.network.phases.view(-1, self.options.budget)
+
+    def _set_phases(self, phases: np.ndarray) -> None:
+        self.network.phases.data = self.tensor((phases.ravel() + np.pi) % (2 * np.pi) - np.pi)
+
+    def build(self) -> None:
+        self.cells = Cells(self.settings)
+        self.patterns = self.cells.patterns(torch.from_numpy(self.probed.weights.astype(np.complex64)))
+
+    def tied_to(self) -> dict[str, Any]:
+        beams = {name: value for name, value in super().tied_to().items() if name != "wide_beams"}
+        return beams | {"budget": self.options.budget, "width": self.options.width}
+
+    def load(self, weights: dict[str, np.ndarray]) -> None:
+        super().load(weights)
+        self.untrained = False
+        self.adopt(self.settings, self.choose_probing(self.settings))
+        self.build()
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [("memory", np.float32, (self.settings.num_narrow, self.options.width)), self.scores_field()]
+
+    def _features(self, heard: Measured, patterns: Tensor) -> Tensor:
+        own = torch.zeros(len(heard.slot), self.settings.num_narrow, OWN, device=self.device)
+        if self.network.powers:
+            own = self.network.powers(heard.signal.abs().clamp(min=0.03).log() + 1).view(own.shape)
+        return self.cells.features(heard, patterns, own)
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        with torch.inference_mode():
+            features = self._features(as_tensors(read_align(obs, self.settings), self.device), self.patterns)
+            logits, memory = self.network.tracker.serve(features, self.tensor(state["memory"]))
+        state["memory"], state["scores"] = memory.numpy(), logits.numpy()[:, self.cells.cells]
+        return align_action(self.first_probes, state["scores"].argmax(-1))
+
+    def train(self, run: Training) -> None:
+        recipe, s = run.recipe, self.settings
+        check_step_size(recipe.batch_size * s.slots * s.num_narrow * self.options.width * 64)
+        episodes = TrainingEpisodes(s, run, recipe.batch_size * BATCHES_A_COLLECTION)
+        if self.untrained:  # the beams alone first, which is quick
+            steps = min(SWEEP_STEPS, recipe.steps)
+            self._set_phases(learn_sweep(s, self.cells.directions[::2], chirps(s, self.options.budget), run, steps))
+
+        def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
+            data = episodes.swept(episodes.numbers(step), channels=True)
+            channels = torch.from_numpy(np.asarray(data.channels)).to(self.device)
+            gains = self.tensor(data.gains[..., self.cells.beams])
+            for rows in torch.arange(len(gains), device=self.device).split(recipe.batch_size):
+                yield self._loss(channels[rows].transpose(0, 1), gains[rows].transpose(0, 1))
+
+        def optimizers() -> list[torch.optim.Optimizer]:
+            rest = nn.ModuleList(part for part in self.network.children())
+            return [*muon_and_adam(rest, recipe.lr), adam([self.network.phases], PHASE_LR * recipe.lr / 1e-2)]
+
+        self.fit(run, optimizers, losses, recipe.steps)
+        self._set_phases(self._phases().detach().numpy())
+        self.load(self.weights())
+
+    def _loss(self, channels: Tensor, gains: Tensor) -> Tensor:
+        """On channels and labels [slots, batch, ...]. The gradient reaches the phases through what they measure."""
+        weights, (slots, batch) = beams_of_phases(self._phases(), self.settings.phase_bits), gains.shape[:2]
+        slot = torch.arange(slots, device=self.device).repeat_interleave(batch)
+        features = self._features(
+            measure(channels.flatten(0, 1), weights, self.settings, slot), self.cells.patterns(weights)
+        )
+        memory, logits = self.tensor(self.initial_state(batch)["memory"]), []
+        with low_precision(self.device):
+            for one in features.unflatten(0, (slots, batch)):
+                serve, memory = self.network.tracker.serve(one, memory)
+                logits.append(serve)
+        return soft_cross_entropy(torch.stack(logits), gains, LABEL_SHARPNESS).mean()

@@ -1,0 +1,109 @@
+"""Probing beams of constant modulus, measured in torch so that their phases can be learned."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beam_align.agents.learner import Training
+from beam_align.agents.trackers.filter import beam_gains
+from beam_align.agents.training.episodes import TrainingEpisodes
+from beam_align.agents.training.fitting import adam
+from beam_env import Settings, codebook
+from beam_env.array import cells_of
+from beam_env.observation import Heard
+
+SWEEP_BATCH = 256
+SWEEP_SLOTS = 50_000
+SWEEP_LR = 0.1
+
+
+class Measured(NamedTuple):
+    """`beam_env.observation.Heard` as tensors."""
+
+    signal: Tensor  # complex [batch, P] over its largest magnitude
+    measured: Tensor  # [batch, P] of 0 and 1
+    level_db: Tensor  # [batch]
+    slot: Tensor  # [batch]
+
+
+def chirps(settings: Settings, beams: int) -> np.ndarray:
+    """Phases [antennas, beams] of beams on all elements that each cover an equal part of the directions.
+
+    A phase that is quadratic in the element's place sweeps the beam across its part as a chirp sweeps a band.
+    """
+    rows = next(n for n in range(max(settings.array.rows // 2, 1), 0, -1) if beams % n == 0)
+    grid = np.array([rows, beams // rows])
+    low, high = -np.ones(2), np.ones(2)
+    if settings.source.planar:
+        directions = codebook.book(settings, "narrow").directions
+        low, high = directions.min(0), directions.max(0)
+    width = (high - low) / grid
+    centres = low + width * (cells_of((rows, beams // rows)) + 0.5)
+    places = cells_of(settings.array) - (np.array(settings.array) - 1) / 2
+    return np.pi * (places @ centres.T + (places**2 @ (width / settings.array) / 2)[:, None])
+
+
+def beams_of_phases(phases: Tensor, bits: int | None = None) -> Tensor:
+    """Weights of unit norm. Rounding to `bits` lets the gradient through as if there were none."""
+    if bits:
+        step = 2 * np.pi / 2**bits
+        phases = phases + ((phases / step).round() * step - phases).detach()
+    return torch.polar(torch.full_like(phases, len(phases) ** -0.5), phases)
+
+
+def measure(channels: Tensor, weights: Tensor, settings: Settings, slot: Tensor) -> Measured:
+    """What the link would observe of channels [batch, (taps,) antennas], but for the steps of an RSRP report."""
+    received = channels @ weights
+    if received.ndim == 3:
+        received = (torch.view_as_real(received).square().sum((1, 3)) + 1e-12).sqrt().to(weights.dtype)
+    received = received + torch.randn_like(received)
+    magnitude = received.abs()
+    peak = magnitude.amax(-1)
+    signal = received if settings.measurement == "complex" else magnitude.to(weights.dtype)
+    return Measured(signal / peak[:, None], torch.ones_like(magnitude), 20 * peak.log10(), slot)
+
+
+def correlate(heard: Measured, patterns: Tensor, has_phase: bool) -> tuple[Tensor, Tensor]:
+    """`beam_env.matched_filter.MatchedFilter` for patterns [P, directions] that may have a gradient."""
+    power = patterns.real.square() + patterns.imag.square()
+    reach = heard.measured @ power
+    if not has_phase:
+        return (heard.signal.real @ (power + 1e-9).sqrt()).square() / (reach + 1e-6), reach
+    match = heard.signal @ patterns.conj()
+    return (match.real.square() + match.imag.square()) / (reach + 1e-6), reach
+
+
+def as_tensors(heard: Heard, device: torch.device) -> Measured:
+    """An observation of the environment, for the same code as a measurement in torch."""
+    parts = heard.measured, heard.level_db, heard.slot
+    signal = torch.from_numpy(heard.signal).to(device)
+    return Measured(signal, *(torch.from_numpy(part.astype(np.float32)).to(device) for part in parts))
+
+
+def learn_sweep(settings: Settings, directions: np.ndarray, start: np.ndarray, run: Training, steps: int) -> np.ndarray:
+    """Phases [antennas, beams] with which the matched filter on these directions finds the best beam in one slot."""
+    episodes = TrainingEpisodes(settings, run, max(min(steps * SWEEP_BATCH, SWEEP_SLOTS) // settings.slots, 1))
+    data = episodes.swept(episodes.numbers(0), channels=True)
+    channels, gains = (torch.from_numpy(np.asarray(part)).flatten(0, 1) for part in (data.channels, data.gains))
+    steering = torch.from_numpy(settings.array.steering(directions).T.astype(np.complex64))
+    expected = torch.from_numpy(beam_gains(settings, directions))
+    phases, sharpness = (
+        torch.tensor(start, dtype=torch.float32, requires_grad=True),
+        torch.tensor(2.0, requires_grad=True),
+    )
+    optimizer = adam([phases, sharpness], SWEEP_LR)
+    torch.manual_seed(run.derived_seed(5))
+    for step in range(steps):
+        optimizer.param_groups[0]["lr"] = SWEEP_LR * (1 - step / steps)
+        rows, weights = torch.randint(len(gains), (SWEEP_BATCH,)), beams_of_phases(phases, settings.phase_bits)
+        heard = measure(channels[rows], weights, settings, rows)
+        explained, _ = correlate(heard, weights.T @ steering, settings.measurement == "complex")
+        share = explained / torch.view_as_real(heard.signal).square().sum((1, 2))[:, None]
+        choice = ((-sharpness.exp() * (1.05 - share).log()).softmax(-1) @ expected).square()
+        earned = (choice * gains[rows]).sum(-1) / choice.sum(-1)
+        optimizer.zero_grad()
+        (-(earned + 0.05).log().mean()).backward()
+        optimizer.step()
+    return (phases.detach().numpy() + np.pi) % (2 * np.pi) - np.pi

@@ -1,0 +1,1 @@
+"""What the learners share: their training episodes, the optimiser and the resumable loop."""

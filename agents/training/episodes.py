@@ -1,0 +1,68 @@
+"""Where every built-in learner gets its episodes. They are numbered, so that a resumed run meets the same ones."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from beam_align.agents.learner import Training
+from beam_align.agents.play import Step, play
+from beam_env import Settings
+from beam_env.datasets import Dataset, gather
+from beam_env.vector import LinkVectorEnv, make_batch
+
+
+class TrainingEpisodes:
+    """Batches of `rows` episodes of the training split, or of the validation split for a learning curve."""
+
+    def __init__(self, settings: Settings, run: Training, rows: int, split: str = "train") -> None:
+        self.settings, self.seed, self.rows = settings.replace(split=split), run.derived_seed(0), rows
+
+    @cached_property
+    def envs(self) -> LinkVectorEnv:
+        """The environments that play them."""
+        return make_batch(self.settings, self.rows)
+
+    @cached_property
+    def count(self) -> int | None:
+        """How many episodes there are, or None if they never run out."""
+        return self.settings.source.load()(self.settings).count
+
+    def numbers(self, batch: int) -> np.ndarray:
+        """Those of the episodes in batch number `batch`."""
+        return batch * self.rows + np.arange(self.rows)
+
+    def swept(self, numbers: np.ndarray, channels: bool = False) -> Dataset:
+        """These episodes with the first probes in every slot. Slots after an episode's end are all zeros."""
+        data = gather(self.settings, self.seed, numbers, channels)
+        for array in (data.obs, data.gains, data.channels) if np.ptp(data.lengths) else ():
+            if array is not None:
+                np.nan_to_num(array, copy=False)
+        return data
+
+    def played(self, agent: Any, numbers: np.ndarray) -> Iterator[Step]:
+        """These episodes as the agent plays them, with their labels."""
+        return play(self.envs, agent, self.seed, numbers, with_labels=True)
+
+    def start(self, numbers: np.ndarray, rng: np.random.Generator, longest: int) -> np.ndarray:
+        """Reset `envs` to these episodes, for a learner that steps them itself. Returns the observations.
+
+        A recording has few passes, so each is cut to a random stretch of at most `longest` slots, forwards or
+        backwards. Rows with the same number stay alike.
+        """
+        link = self.envs.link
+        link.seed(link.all_rows, [self.seed] * self.rows, numbers)
+        link.draw(link.all_rows)
+        if self.count is not None:
+            _, first, which = np.unique(numbers, return_index=True, return_inverse=True)
+            episodes, delay = link.episodes, self.settings.delay_slots
+            kept = np.minimum(episodes.slots, longest)
+            start = rng.integers(episodes.slots[first] - kept[first] + 1)[which, None]
+            steps = np.minimum(np.arange(kept.max() + delay), kept[:, None] + delay - 1)
+            steps = np.where((rng.random(len(first)) < 0.5)[which, None], steps, steps[:, -1:] - steps)
+            for array in (episodes.response, episodes.gains):
+                array[:, : steps.shape[1]] = array[link.all_rows[:, None], start + steps]
+            episodes.slots[:] = kept
+        link.begin(link.all_rows, obs := link.new_obs())
+        return obs

@@ -1,0 +1,113 @@
+"""Whole episodes as arrays, for training and analysis outside the environment."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from beam_env.errors import InputError, check_whole
+from beam_env.kernels.compiling import in_parallel
+from beam_env.link import Link, row_bytes
+from beam_env.resolve import make_settings
+from beam_env.settings import Settings
+from beam_env.tasks.catalogue import ALIGN
+
+LIMIT_BYTES = 8 * 2**30
+BATCH_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset:
+    """Episodes with their labels. Slots after the end of a shorter recorded pass are NaN.
+
+    Attributes:
+        obs: float32 [episodes, slots, size], what the first probes show when they are measured in every slot. In
+            BeamAccess-v0, what one try of every beam shows.
+        gains: float32 [episodes, slots, N], G_N of every narrow beam, `delay_slots` after the observation.
+        snr_db: float32 [episodes, slots], of the best narrow beam then, without noise; NaN where a recording has no
+            noise level.
+        channels: complex64 [episodes, slots, antennas] over the noise's amplitude, in the slot of the observation:
+            beam w hears `channels @ w`. A wideband channel has an axis of taps before the last, whose powers add up.
+            None unless it was asked for.
+        lengths: [episodes], the slots of each episode.
+        settings: the settings in force.
+    """
+
+    obs: np.ndarray
+    gains: np.ndarray
+    snr_db: np.ndarray
+    channels: np.ndarray | None
+    lengths: np.ndarray
+    settings: Settings
+
+    def __len__(self) -> int:
+        return len(self.obs)
+
+    def __repr__(self) -> str:
+        arrays = ((spec.name, getattr(self, spec.name)) for spec in fields(self))
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays if isinstance(array, np.ndarray))
+        return f"Dataset({self.settings.env_id}, {self.settings.split}: {shapes})"
+
+
+def dataset(
+    env_id: str = ALIGN, episodes: int | None = None, seed: int = 0, channels: bool = False, **settings: Any
+) -> Dataset:
+    """The episodes that the evaluator plays for this seed, from the split `train` unless `split` names another.
+
+    Args:
+        env_id: the environment.
+        episodes: how many; 4,096 by default (512 in BeamAccess-v0). A recording gives each of its own at most once.
+        seed: chooses the episodes.
+        channels: whether to keep the channel at each element too.
+        settings: any of `Settings`.
+    """
+    resolved = make_settings(env_id, **settings)
+    numbers = resolved.source.load()(resolved).choose(episodes, check_whole("seed", seed, 0)).numbers
+    return gather(resolved, seed, numbers, channels)
+
+
+def gather(settings: Settings, seed: int, numbers: np.ndarray, channels: bool = False) -> Dataset:
+    """The episodes with these numbers of a seed."""
+    if channels and not settings.source.has_channels:
+        raise InputError(f"channels: {settings.source.title} has no channel for each element in {settings.env_id}")
+    link = Link(settings, min(len(numbers), max(BATCH_BYTES // row_bytes(settings), 1)), channels)
+    count, slots, delay = len(numbers), settings.slots, settings.delay_slots
+    shapes = [link.observation_space.shape, (settings.num_narrow,), (), link.episodes.channels.shape[2:]]
+    types = [np.float32] * 3 + [np.complex64] * channels
+    needed = (
+        count
+        * slots
+        * sum(np.prod(shape) * np.dtype(kind).itemsize for shape, kind in zip(shapes, types, strict=False))
+    )
+    if needed > LIMIT_BYTES:
+        raise InputError(
+            f"{count:,} episodes need {needed / 2**30:,.1f} GiB, past the limit of {LIMIT_BYTES >> 30} GiB"
+        )
+    arrays = [np.empty((count, slots, *shape), kind) for shape, kind in zip(shapes, types, strict=False)]
+    lengths = np.empty(count, np.int64)
+    for start in range(0, count, len(link.all_rows)):
+        part = slice(start, start + len(link.all_rows))
+        _fill(link, seed, numbers[part], [array[part] for array in arrays], delay)
+        lengths[part] = link.episodes.slots[: len(numbers[part])]
+    if lengths.min() < slots:
+        for array in arrays:
+            array[np.arange(slots) >= lengths[:, None]] = np.nan
+    obs, gains, snr_db, *rest = (array[:, : lengths.max()] for array in arrays)
+    elements = None if not channels else rest[0] if link.source.taps else rest[0][:, :, 0]
+    return Dataset(obs, gains, snr_db, elements, lengths, settings)
+
+
+def _fill(link: Link, seed: int, numbers: np.ndarray, arrays: list[np.ndarray], delay: int) -> None:
+    rows, (obs, gains, snr_db, *channels) = link.all_rows[: len(numbers)], arrays
+    link.seed(rows, [seed] * len(rows), numbers)
+    link.draw(rows)
+
+    def copy(part: np.ndarray) -> None:
+        span = slice(part[0], part[-1] + 1)
+        link.task.sweep(part, obs)
+        gains[span] = link.episodes.gains[span, delay:]
+        for array in channels:
+            array[span] = link.episodes.channels[span, : obs.shape[1]]
+
+    in_parallel(copy, rows, 1_000 // obs.shape[1])
+    snr_db[:] = link.best_snr_db()[rows] if link.settings.source.has_noise else np.nan

@@ -1,0 +1,111 @@
+"""The step of beam alignment: measure the flagged beams, and score the served one."""
+
+from typing import Any
+
+import numpy as np
+
+from beam_env.kernels.compiling import kernel
+from beam_env.kernels.layout import (
+    ALIGN_BLOCKS,
+    CHARGED,
+    GAIN,
+    LEVEL,
+    OVER,
+    PROBES,
+    REWARD,
+    ROUND,
+    ROUNDS_DONE,
+    SCORED,
+    SERVED,
+    SLOT,
+    SLOTS_DONE,
+)
+from beam_env.kernels.link import (
+    end_slot,
+    first_invalid,
+    noise_key_of,
+    observe_signal,
+    reward,
+    sample,
+    start_slot,
+)
+
+
+@kernel
+def _measure(
+    rules: Any, ids: np.ndarray, key: int, cursor: np.ndarray, flags: np.ndarray, response: np.ndarray,
+    received: np.ndarray,
+) -> None:  # fmt: skip
+    """Measure the flagged beams of one row in its current round, and charge them."""
+    noise_key = noise_key_of(key, cursor[SLOT], cursor[ROUND])
+    count = 0
+    for beam in range(len(received)):
+        if flags[beam]:
+            received[beam] = sample(rules, noise_key, ids[beam], response[beam])
+            count += 1
+    cursor[PROBES] += count + (count > 0 and cursor[ROUND] > 0)
+
+
+@kernel
+def _observe_align(rules: Any, cursor: np.ndarray, received: np.ndarray, obs: np.ndarray) -> None:
+    beams = len(received)
+    scalars = obs[ALIGN_BLOCKS * beams :]
+    scalars[LEVEL] = observe_signal(rules, received, obs[: 2 * beams], obs[2 * beams : 3 * beams])
+    scalars[SLOTS_DONE] = (cursor[SLOT] + cursor[OVER]) / rules.slots
+    scalars[ROUNDS_DONE] = cursor[ROUND] / rules.rounds
+
+
+@kernel
+def align_reset(
+    all_rules: np.ndarray, ids: np.ndarray, keys: np.ndarray, response: np.ndarray, cursor: np.ndarray,
+    received: np.ndarray, first: np.ndarray, rows: np.ndarray, obs: np.ndarray,
+) -> None:  # fmt: skip
+    """Start these rows in slot 1, having measured the `first` beams."""
+    rules = all_rules[0]
+    for row in rows:
+        start_slot(cursor[row], 0, received[row])
+        _measure(rules, ids, keys[row], cursor[row], first, response[row, 0], received[row])
+        _observe_align(rules, cursor[row], received[row], obs[row])
+
+
+@kernel
+def align_step(
+    all_rules: np.ndarray, ids: np.ndarray, keys: np.ndarray, response: np.ndarray, cursor: np.ndarray,
+    received: np.ndarray, first: np.ndarray, slots: np.ndarray, gains: np.ndarray, sizes: np.ndarray,
+    actions: np.ndarray, obs: np.ndarray, outcome: np.ndarray,
+) -> int:  # fmt: skip
+    """One step of BeamAlign-v0. Rows whose episode is over stay as they are."""
+    invalid = first_invalid(actions, sizes)
+    if invalid >= 0:
+        return invalid
+    rules = all_rules[0]
+    for row in range(len(actions)):
+        at = cursor[row]
+        outcome[REWARD, row] = outcome[GAIN, row] = outcome[CHARGED, row] = outcome[SCORED, row] = 0
+        if not at[OVER]:
+            if at[ROUND] + 1 < rules.rounds:
+                at[ROUND] += 1
+            else:
+                at[SERVED] = int(actions[row, -1])
+                gain = gains[row, at[SLOT] + rules.delay_slots, at[SERVED]]
+                outcome[REWARD, row] = reward(gain, at[PROBES], rules.probe_cost)
+                end_slot(gain, slots[row], at, received[row], outcome[:, row])
+        if not at[OVER]:
+            flags = first if rules.fixed_probes else actions[row]
+            _measure(rules, ids, keys[row], at, flags, response[row, at[SLOT]], received[row])
+        _observe_align(rules, at, received[row], obs[row])
+    return -1
+
+
+@kernel
+def align_sweep(
+    all_rules: np.ndarray, ids: np.ndarray, keys: np.ndarray, response: np.ndarray, cursor: np.ndarray,
+    received: np.ndarray, first: np.ndarray, rows: np.ndarray, obs: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill these rows of obs [rows, slots, size] with what the `first` beams show in every slot."""
+    rules = all_rules[0]
+    for row in rows:
+        for slot in range(obs.shape[1]):
+            start_slot(cursor[row], slot, received[row])
+            _measure(rules, ids, keys[row], cursor[row], first, response[row, slot], received[row])
+            _observe_align(rules, cursor[row], received[row], obs[row, slot])

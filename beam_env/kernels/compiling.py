@@ -1,0 +1,64 @@
+"""How kernels are compiled and run."""
+
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+VECTOR_LANES = 16
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    """Numba's cache notices a change to a kernel's own file only, not to the kernels that it calls."""
+    files = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
+    return zlib.crc32(b"".join(path.read_bytes() for path in files))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use and cache it on disk. It frees the GIL and may not allocate arrays.
+
+    No fast-math flag may be set. Numba optimises a kernel again inside each caller, and runs another of those copies
+    when it loads them from the cache, so the first run would round differently from all later ones.
+    """
+    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
+    options = {"cache": True, "nogil": True, "error_model": "numpy"}
+    return numba.njit(**options, _nrt=False, no_cfunc_wrapper=True)(function)
+
+
+def padded(size: int, multiple: int) -> int:
+    """The size, rounded up to a multiple."""
+    return -(-size // multiple) * multiple
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """float32 zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + VECTOR_LANES, np.float32)
+    start = -(memory.ctypes.data // memory.itemsize) % VECTOR_LANES
+    return memory[start : start + size].reshape(shape)
+
+
+def record(**values: float) -> np.ndarray:
+    """Named numbers as a structured array of one element, which is the cheapest way to hand them to a kernel."""
+    types = [(name, np.float64 if isinstance(value, float) else np.int64) for name, value in values.items()]
+    return np.array([tuple(values.values())], types)
+
+
+def in_parallel(work: Callable[[np.ndarray], None], rows: np.ndarray, least: int) -> None:
+    """Share rows among the cores, at least `least` to each. No thread outlives the call, so forking stays safe."""
+    threads = min(numba.config.NUMBA_NUM_THREADS, len(rows) // max(least, 1))
+    if threads <= 1:
+        work(rows)
+        return
+    first, *others = np.array_split(rows, threads)
+    with ThreadPoolExecutor(threads - 1) as pool:
+        results = pool.map(work, others)
+        work(first)
+        list(results)

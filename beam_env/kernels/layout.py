@@ -1,0 +1,20 @@
+"""Where things stand in the arrays that the link's kernels share with Python, and the reward."""
+
+from typing import Any
+
+# An observation is a few blocks of P values, and then scalars. Both tasks begin these with the same two.
+ALIGN_BLOCKS, ACCESS_BLOCKS = 3, 2
+LEVEL, SLOTS_DONE, ROUNDS_DONE = range(3)
+TRIES_DONE, LAST_BEAM, LAST_LEVEL = range(2, 5)
+LEVEL_SCALE_DB = 40.0
+LEVEL_LIMIT = 5.0
+
+# Columns of the cursor, which says where each row stands.
+SLOT, ROUND, PROBES, OVER, SERVED = range(5)
+# Rows of a step's outcome.
+REWARD, GAIN, CHARGED, SCORED = range(4)
+
+
+def reward(gain: Any, probes: Any, probe_cost: float) -> Any:
+    """G_N, less what the probes cost."""
+    return gain - probe_cost * probes

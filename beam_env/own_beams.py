@@ -1,0 +1,76 @@
+"""A user's own codebook, as the value of a setting: checked, scaled to unit norm, and known by its content."""
+
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beam_env.errors import InputError
+
+MOST_BEAMS = 2_048
+
+
+class OwnBeams:
+    """Beams from an array [antennas, beams], or from a .npy or .mat file of one. `np.asarray` gives them back."""
+
+    def __init__(self, setting: str, beams: Any) -> None:
+        if isinstance(beams, str | os.PathLike):
+            setting, beams = f"{setting} {beams}", _read(setting, Path(beams).expanduser())
+        try:
+            weights = np.asarray(beams)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise InputError(f"{setting} must be a NumPy array [antennas, beams]: {error}") from None
+        if weights.ndim != 2 or weights.dtype.kind not in "cfiu" or not 0 < weights.shape[1] <= MOST_BEAMS:
+            raise InputError(
+                f"{setting} must be a complex array [antennas, beams] of 1 to {MOST_BEAMS:,} beams, "
+                f"not {weights.dtype} of shape {weights.shape}"
+            )
+        for problem, bad in (
+            ("a NaN or an infinite weight", ~np.isfinite(weights).all(0)),
+            ("only zeros", ~weights.any(0)),
+        ):
+            if bad.any():
+                raise InputError(f"{setting}: beam {bad.argmax()} has {problem}")
+        weights = weights.astype(complex)
+        weights /= np.abs(weights).max(0)
+        self.weights = weights / np.linalg.norm(weights, axis=0)
+        self.weights.flags.writeable = False
+        # A few rounded projections, so that the same beams in another scale or precision have the same checksum.
+        turns = np.random.PCG64(0).random_raw((4, weights.size)) / 2.0**64
+        projections = (np.exp(2j * np.pi * turns) * self.weights.ravel()).sum(-1).view(float)
+        self.checksum = f"{zlib.crc32(np.rint(projections * 500).astype('<i8').tobytes()):08x}"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.weights, dtype)
+
+    def __repr__(self) -> str:
+        return f"{self.weights.shape[1]} own beams {self.checksum}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OwnBeams) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+def _read(setting: str, path: Path) -> Any:
+    if not path.is_file():
+        raise InputError(f"{setting}: there is no file {path}")
+    if path.suffix.lower() == ".npy":
+        try:
+            return np.load(path, mmap_mode="r")
+        except (ValueError, EOFError) as error:
+            raise InputError(f"{setting}: {path} is cut short or not a .npy file of numbers ({error})") from None
+    from pymatreader import read_mat
+
+    try:
+        variables = read_mat(path)
+    except Exception as error:  # its two back ends raise a dozen kinds
+        raise InputError(f"{setting}: {path} is cut short or not a MATLAB file ({error})") from None
+    names = [name for name in variables if not name.startswith("__")]
+    matrices = [name for name in names if isinstance(variables[name], np.ndarray) and variables[name].ndim == 2]
+    if len(matrices) != 1:
+        raise InputError(f"{setting}: {path} must hold one matrix [antennas, beams], and has: {', '.join(names)}")
+    return variables[matrices[0]]

@@ -1,0 +1,1 @@
+"""What an agent is asked to do: the spaces, the step and the metrics of each environment."""

@@ -1,0 +1,66 @@
+"""Beam alignment: the base station picks the beams to measure, and the beam to serve."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from beam_env import codebook
+from beam_env.kernels.align import align_reset, align_step, align_sweep
+from beam_env.kernels.layout import LEVEL_LIMIT, SERVED
+from beam_env.observation import align_action
+from beam_env.settings import Settings
+from beam_env.sources.base import Episodes
+from beam_env.tasks.base import Task, box
+
+CONVERGED = slice(5, 10)  # slots 6 to 10
+FIRST_SWEEP = 16
+
+
+class Align(Task):
+    """The task of BeamAlign-v0 and BeamAlign3GPP-v0."""
+
+    action_roles = ("a probe flag", "the beam to serve")
+    differential = True
+    columns = ("gain", "gain_converged", "probes", "loss_db", "top1")
+
+    def __init__(self, settings: Settings, episodes: Episodes) -> None:
+        super().__init__(settings, episodes)
+        self._reset_inputs = (*self.inputs, codebook.first_probes(settings).astype(np.float64))
+        self._step_inputs = (*self._reset_inputs, episodes.slots, episodes.gains, self.action_space.nvec)
+
+    def reset(self, rows: np.ndarray, obs: np.ndarray) -> None:
+        align_reset(*self._reset_inputs, rows, obs)
+
+    def step(self, actions: np.ndarray, obs: np.ndarray, outcome: np.ndarray) -> int:
+        return align_step(*self._step_inputs, actions, obs, outcome)
+
+    def sweep(self, rows: np.ndarray, obs: np.ndarray) -> None:
+        align_sweep(*self._reset_inputs, rows, obs)
+
+    @staticmethod
+    def spaces(settings: Settings) -> tuple[spaces.Box, spaces.MultiDiscrete]:
+        beams = settings.probe_beams
+        lowest = [-1.0] * 2 * beams + [0.0] * beams + [-LEVEL_LIMIT, 0, 0]
+        return box(lowest), spaces.MultiDiscrete([2] * beams + [settings.num_narrow])
+
+    def served(self) -> np.ndarray:
+        return self.cursor[:, SERVED]
+
+    @staticmethod
+    def serving(settings: Settings, beams: np.ndarray) -> np.ndarray:
+        return align_action(np.zeros(settings.probe_beams, bool), beams)
+
+    def typical_actions(self, rng: np.random.Generator, steps: int, rows: int) -> np.ndarray:
+        """The first probes, and a random beam."""
+        beams = rng.integers(self.settings.num_narrow, size=steps * rows)
+        return align_action(codebook.first_probes(self.settings), beams).reshape(steps, rows, -1)
+
+    @staticmethod
+    def first_slot_allowance(settings: Settings) -> int:
+        return max(FIRST_SWEEP, settings.num_wide) if settings.source.has_array else settings.probe_beams
+
+    @staticmethod
+    def windows(settings: Mapping[str, Any], slots: int) -> tuple[slice, slice]:
+        return slice(None), CONVERGED if slots > CONVERGED.start else slice(slots - 1, None)

@@ -1,0 +1,100 @@
+"""What a task is: the rules by which the rows of a link are stepped, and how their slots are judged."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from beam_env import codebook
+from beam_env.kernels.compiling import record
+from beam_env.kernels.layout import OVER, SERVED
+from beam_env.settings import Settings
+from beam_env.sources.base import Episodes
+
+
+class Task:
+    """The state of a batch of rows, and the kernels that move it on."""
+
+    action_roles: ClassVar[tuple[str, str]]  # what an action's first entries are, and its last
+    differential: ClassVar[bool]  # whether the beams of an RSRP report are relative to its strongest
+    columns: ClassVar[tuple[str, ...]]  # the metrics that a leaderboard shows beside the reward
+    own_metrics: ClassVar[tuple[str, ...]] = ()  # those that only this task has
+    caption: ClassVar[str] = ""  # what a reader of its leaderboard must know
+
+    def __init__(self, settings: Settings, episodes: Episodes) -> None:
+        self.settings, rows = settings, len(episodes.key)
+        self.observation_space, self.action_space = self.spaces(settings)
+        self.cursor = np.zeros((rows, SERVED + 1), np.int64)
+        self.cursor[:, OVER] = 1
+        self.received = np.zeros((rows, settings.probe_beams), np.complex64)  # NaN where not measured
+        self.rules = record(
+            probe_cost=settings.probe_cost,
+            noise_dbm=settings.noise_dbm,
+            slots=settings.slots,
+            rounds=settings.rounds,
+            delay_slots=settings.delay_slots,
+            fixed_probes=settings.fixed_probes,
+            adds_noise=settings.source.has_noise,
+            has_level=settings.source.has_level,
+            has_phase=settings.measurement == "complex",
+            rsrp=settings.measurement == "rsrp",
+            differential=settings.measurement == "rsrp" and self.differential,
+        )
+        ids = codebook.book(settings).ids
+        self.inputs = (self.rules, ids, episodes.key, episodes.response, self.cursor, self.received)
+
+    def reset(self, rows: np.ndarray, obs: np.ndarray) -> None:
+        """Start these rows in slot 1, and write those rows of obs [rows, size]."""
+        raise NotImplementedError
+
+    def step(self, actions: np.ndarray, obs: np.ndarray, outcome: np.ndarray) -> int:
+        """Play one action in every row, as `kernels.link` describes."""
+        raise NotImplementedError
+
+    def sweep(self, rows: np.ndarray, obs: np.ndarray) -> None:
+        """Write what the first probes show in every slot to these rows of obs [rows, slots, size]."""
+        raise NotImplementedError
+
+    @staticmethod
+    def spaces(settings: Settings) -> tuple[spaces.Box, spaces.MultiDiscrete]:
+        """The observation space and the action space of one row."""
+        raise NotImplementedError
+
+    def served(self) -> np.ndarray:
+        """The narrow beam [rows] that each row served last; negative for a wider one."""
+        raise NotImplementedError
+
+    def probed(self, actions: np.ndarray) -> np.ndarray:
+        """Flags [rows, P] of the beams that these actions measure in the very slot that they end."""
+        return np.zeros(self.received.shape, bool)
+
+    @staticmethod
+    def serving(settings: Settings, beams: np.ndarray) -> np.ndarray:
+        """The actions that serve these narrow beams, and measure as little as the task allows."""
+        raise NotImplementedError
+
+    def typical_actions(self, rng: np.random.Generator, steps: int, rows: int) -> np.ndarray:
+        """Actions [steps, rows, width] that cost the link as much as an agent's would, for timing it."""
+        raise NotImplementedError
+
+    @staticmethod
+    def first_slot_allowance(settings: Settings) -> int:
+        """The probes that slot 1 may take under any budget."""
+        return settings.probe_beams
+
+    @staticmethod
+    def windows(settings: Mapping[str, Any], slots: int) -> tuple[slice, slice]:
+        """The slots that the ranking counts, and those that count as converged."""
+        raise NotImplementedError
+
+    @staticmethod
+    def own_values(metric: str, probes: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
+        """The value in each slot of one of `own_metrics`."""
+        raise KeyError(metric)
+
+
+def box(lowest: list[float]) -> spaces.Box:
+    """The observations between these lowest values and their opposites, or 1."""
+    low = np.array(lowest, np.float32)
+    return spaces.Box(low, np.maximum(1, -low))

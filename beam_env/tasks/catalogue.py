@@ -1,0 +1,35 @@
+"""The environments' ids."""
+
+from beam_env.errors import unknown
+from beam_env.traits import TaskTraits
+
+ALIGN = "BeamAlign-v0"
+ACCESS = "BeamAccess-v0"
+ALIGN_3GPP = "BeamAlign3GPP-v0"
+
+LINK_3GPP = {
+    "tx_power_dbm": 12.0, "noise_dbm": -113.0, "implementation_loss_db": 0.0,
+    "probe_codebook": "narrow", "measurement": "rsrp",
+}  # fmt: skip
+
+TASKS = {
+    ALIGN: TaskTraits(),
+    ACCESS: TaskTraits(
+        "access",
+        ACCESS,
+        "beam_env.tasks.access:Access",
+        frozenset({"rounds", "first_probes", "fixed_probes", "delay_slots", "serve_codebook", "phase_bits"}),
+        answers={"probe_codebook": ("narrow", "hierarchical"), "measurement": ("power", "rsrp"), "channel": ("cost",)},
+        defaults={"slots": 200, "probe_codebook": "narrow", "measurement": "power"},
+        environment="BeamAccess",
+        episodes=512,
+    ),
+    ALIGN_3GPP: TaskTraits(title=ALIGN_3GPP, defaults={"channel": "uma"} | LINK_3GPP, environment="BeamAlign3GPP"),
+}
+
+
+def task_for(env_id: str) -> TaskTraits:
+    """The task of an id, with or without Gymnasium's `beam_env:` before it."""
+    if (name := str(env_id).removeprefix("beam_env:")) not in TASKS:
+        raise unknown("environment", name, TASKS)
+    return TASKS[name]

@@ -1,0 +1,153 @@
+"""What each command does with its arguments. Each shows its outcome before it waits for wandb."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from beam_align.experiments import training
+from beam_align.experiments.boards import Contest, Entry, build_board
+from beam_align.experiments.cli.arguments import parse
+from beam_align.experiments.evaluation import evaluation_plan, score_and_store
+from beam_align.experiments.metrics import metric_named
+from beam_align.experiments.players import Player, load_player
+from beam_align.experiments.registry import spec_of
+from beam_align.experiments.report import exports
+from beam_align.experiments.report.tables import printable
+from beam_align.experiments.results import Result, load_result
+from beam_align.experiments.wandb_log import WandbLog
+from beam_env import ALIGN, InputError, Settings, make_settings
+
+Show = Callable[[Any, str], None]
+
+
+def _config(args: Namespace) -> dict[str, Any]:
+    """The arguments under the dotted names that a sweep gives them."""
+    named = {name: getattr(args, name, None) for name in ("agent", "env_id", "seed", "episodes", "checkpoint")}
+    flat = named | args.options | {f"env.{name}": value for name, value in args.env.items()}
+    return {name: value for name, value in flat.items() if value is not None and not isinstance(value, list)}
+
+
+def _say_what_was_read(settings: Sequence[Settings]) -> None:
+    for line in dict.fromkeys(f"read {s.source.summary}" for s in settings if s.traces):
+        print(printable(line), file=sys.stderr)
+
+
+def _show_result(show: Show, result: Result) -> None:
+    data = result.facts | {"track": result.track} | result.metrics
+    data |= {"validation": result.validation.metrics} if result.validation else {}
+    data |= {"out": str(result.folder)} if result.folder else {}
+    show(data, f"{result}" + (f"\nstored in {result.folder}" if result.folder else ""))
+
+
+def _plan(args: Namespace) -> training.Plan:
+    return training.Plan(args.agent, args.env_id or ALIGN, args.env, args.options, args.seed, args.init_from)
+
+
+def _player(args: Namespace) -> Player:
+    return load_player(args.agent, args.checkpoint, args.env_id, args.env, args.options)
+
+
+def train(args: Namespace, show: Show) -> None:
+    plan = _plan(args)
+    out = Path(args.out) if args.out else training.new_folder(plan)
+    if args.env.get("traces"):
+        _say_what_was_read([make_settings(plan.env_id, **args.env)])
+    if not args.out:
+        print(f"training into {out}; pass that as --out to resume", file=sys.stderr)
+    with WandbLog(args.wandb, "train", _config(args), out) as log:
+        test, validation = training.train(plan, out, args.episodes, args.device, args.overwrite, log.training)
+        _show_result(show, result := replace(test, validation=validation))
+        log.result(result)
+
+
+def evaluate(args: Namespace, show: Show) -> None:
+    player, out = _player(args), Path(args.out) if args.out else None
+    _say_what_was_read([player.chosen])
+    result = score_and_store(player, args.episodes, args.seed, args.batch_size, args.validate, out, args.overwrite)
+    _show_result(show, result)
+    with WandbLog(args.wandb, "evaluate", _config(args), out) as log:
+        log.result(result)
+
+
+def leaderboard(args: Namespace, show: Show) -> None:
+    entries = [Entry(name) for name in args.agent] + [Entry(None, path) for path in args.checkpoint]
+    entries += [Entry(result=load_result(folder)) for folder in args.runs]
+    contest = Contest(entries, args.only, args.env_id or ALIGN, args.env, args.episodes, args.seed, args.budget)
+    for name in args.columns or ():
+        metric_named(name)
+    for path in args.export:
+        exports.check_target(Path(path), contest.inputs(args.over))
+    board = build_board(contest, args.over, args.metric)
+    values = [value for value, _ in board.rankings]
+    _say_what_was_read([contest.at(board.over, value).settings() for value in values])
+    for cause in board.left_out:
+        print(f"left out: {printable(cause)}", file=sys.stderr)
+    show(board.as_json(), exports.as_text(board.sheet(None, args.columns, args.name)))
+    board.export(*args.export, columns=args.columns, names=args.name)
+    with WandbLog(args.wandb, "leaderboard", _config(args), None) as log:
+        log.board(board)
+
+
+def inspect(args: Namespace, show: Show) -> None:
+    from beam_align.experiments.cli import inspection
+
+    settings = make_settings(args.env_id or ALIGN, **args.env | {"traces": args.path})
+    for path in args.export:
+        exports.check_target(Path(path), [Path(str(settings.traces))], exports.PLOTS)
+    show(*inspection.describe(settings))
+    if args.export:
+        from beam_align.experiments.report.plots import save
+
+        axes = inspection.draw(settings)
+        for path in args.export:
+            save(axes, Path(path))
+
+
+def check_trial(words: list[str], read: list[Settings] | None = None) -> tuple[list[str], dict[str, Any]]:
+    """A sweep's trial as it will be run, and its record. Whatever would make it fail at its start is refused here.
+
+    Words that name no command train an agent that can be trained, and evaluate another.
+    """
+    if {"-h", "--help"} & set(words):
+        raise InputError("a trial cannot be --help")
+    if not words or words[0] not in ("train", "evaluate"):
+        args = parse(
+            ["evaluate", *(word for word in words if word.startswith(("--agent=", "--env_id=", "--checkpoint=")))]
+        )
+        trains = not args.checkpoint and spec_of(args.agent, args.env_id or ALIGN).trainable
+        words = ["train" if trains else "evaluate", *words]
+    args = parse(words)
+    if args.out or args.overwrite:
+        raise InputError("the sweep chooses each trial's folder, so a trial takes neither out nor overwrite")
+    if args.command == "train":
+        player, _, record = training.prepare(_plan(args), args.episodes)
+    else:
+        player, words = _player(args), [*words, "--validate"]
+        record = evaluation_plan(player, args.episodes, args.seed)
+    if read is not None:
+        read.append(player.chosen)
+    return words, record
+
+
+def sweep(args: Namespace, show: Show) -> None:
+    from beam_align.experiments.sweeps.runner import plan_sweep, run_sweep
+
+    read: list[Settings] = []
+    planned = plan_sweep(Path(args.file), args.out, args.count, args.seed, lambda words: check_trial(words, read))
+    _say_what_was_read(read)
+    show(*run_sweep(planned, args.jobs, args.wandb, args.slurm, args.minutes))
+
+
+def reproduce(args: Namespace, show: Show) -> None:
+    from beam_align.experiments.replication.reproduce import reproduce
+
+    show(*reproduce(Path(args.out), args.retrain, args.quick))
+
+
+def bench(args: Namespace, show: Show) -> None:
+    from beam_align.experiments.cli.bench import bench
+
+    show(*bench(args.seconds, args.full))

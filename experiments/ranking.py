@@ -1,0 +1,216 @@
+"""Ranking results that are paired, and the board that shows them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beam_align.experiments import migrations
+from beam_align.experiments.intervals import Bootstrap, Draws
+from beam_align.experiments.metrics import METRICS, PERCENTILES, metric_named
+from beam_align.experiments.records import plain, scenario_of
+from beam_align.experiments.report import exports
+from beam_align.experiments.report.captions import caption
+from beam_align.experiments.report.sheet import TRACKS, Sheet
+from beam_align.experiments.results import Result
+from beam_env import InputError
+from beam_env.errors import unknown
+from beam_env.settings import PROBING
+from beam_env.tasks.catalogue import task_for
+
+UNRANKED = "There are no ranks and no intervals: one episode says nothing of how the next would go."
+
+
+class Row(NamedTuple):
+    """One agent: its result, or one for each of its training seeds."""
+
+    results: list[Result]
+    label: str
+    recorded: bool = False
+
+
+def incomparable(reference: Result, result: Result) -> str:
+    """Why a result cannot stand on the board of another; empty if it can."""
+    if "outdated" in result.facts:
+        return f"{result.facts['outdated']}; evaluate the agent again"
+    one = scenario_of(reference.facts)
+    other = migrations.completed(scenario_of(result.facts), one)
+    other["data"] = other["data"] or one["data"]  # format 1 knew its data by `trajectories` alone
+    if one["data"] != other["data"] and one["data"] and other["data"]:
+        return f"its data differs from {reference.facts['settings']['traces']}"
+    names = [name for name in dict.fromkeys(("env_id", *one, *other)) if one.get(name) != other.get(name)]
+    names = [name for name in names if name in one and name in other] or names
+    return "its " * bool(names) + ", ".join(f"{name} is {other.get(name)}, not {one.get(name)}" for name in names[:4])
+
+
+class Ranking:
+    """The rows of one scenario, track by track and best first. The first row given is the reference.
+
+    A row that the data cannot tell from the first of a group ties with that group.
+    """
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.reference = reference = rows[0].results[0]
+        for row in rows:
+            for cause in filter(None, (incomparable(reference, result) for result in row.results)):
+                raise InputError(f"cannot rank {row.label} on this leaderboard: {cause}")
+        self.bootstrap = Bootstrap(len(reference.gain) if reference.units is None else reference.units)
+        rewards = [self.draws(row, "reward") for row in rows]
+        if any(draws is None for draws in rewards):
+            raise InputError("no episode is longer than warmup_slots, so there is nothing to rank")
+        scored = sorted(zip(rows, filter(None, rewards), strict=True), key=lambda pair: -pair[1].mean)
+        self.ranked = not np.isnan(scored[0][1].draws).any()
+        self.rows = [(row, self._record(row, None, False, None)) for row, _ in scored if _privileged(row)]
+        for track in TRACKS:
+            members = [(row, draws) for row, draws in scored if row.results[0].track == track and not _privileged(row)]
+            ranks: list[int] = []
+            for place, (_, draws) in enumerate(members, 1):
+                ties = ranks and not (draws - members[ranks[-1] - 1][1]).interval().excludes_zero
+                ranks.append(ranks[-1] if ties else place)
+            for (row, draws), place in zip(members, ranks, strict=True):
+                tied = self.ranked and ranks.count(place) > 1
+                self.rows.append((row, self._record(row, place if self.ranked else None, tied, draws - members[0][1])))
+
+    def draws(self, row: Row, metric: str) -> Draws | None:
+        """The bootstrap over episodes of a metric's mean over the row's seeds, if it is such a mean."""
+        values = [result.per_slot(metric) for result in row.results]
+        runs = [one for one in values if one is not None and not np.isnan(one).all()]
+        return self.bootstrap(runs) if len(runs) == len(values) and metric not in PERCENTILES else None
+
+    def interval(self, row: Row, metric: str) -> dict[str, float | None]:
+        """`METRIC_low` and `METRIC_high`."""
+        return _bounds(metric, self.draws(row, metric))
+
+    def _record(self, row: Row, place: int | None, tied: bool, behind: Draws | None) -> dict[str, Any]:
+        first, facts = row.results[0], row.results[0].facts
+        by_seed = {name: [result.metrics[name] for result in row.results] for name in first.metrics}
+        means = {name: None if None in values else np.mean(values, 0).tolist() for name, values in by_seed.items()}
+        spread = float(np.std(by_seed["reward"], ddof=1)) if len(row.results) > 1 else None
+        return (
+            {"agent": facts["agent"], "label": row.label, "track": first.track, "rank": place, "tied": tied}
+            | means
+            | self.interval(row, "reward")
+            | {"behind": None if behind is None else behind.mean}
+            | _bounds("behind", behind)
+            | {"privileged": _privileged(row), "recorded": row.recorded, "seeds": len(row.results)}
+            | {"seed_spread": spread, "command": (facts["training"] or {}).get("command"), "commit": facts["commit"]}
+            | {"options": facts["options"], "probing": {name: facts["settings"].get(name) for name in PROBING}}
+        )
+
+
+def _privileged(row: Row) -> bool:
+    return bool(row.results[0].facts["privileged"])
+
+
+def _bounds(name: str, draws: Draws | None) -> dict[str, float | None]:
+    _, low, high = draws.interval() if draws else (0, np.nan, np.nan)
+    return {f"{name}_{end}": value if np.isfinite(value) else None for end, value in (("low", low), ("high", high))}
+
+
+@dataclass(frozen=True, repr=False)
+class Board:
+    """A leaderboard, or one for each value of a setting. It shows as tables in a notebook.
+
+    Attributes:
+        rankings: each value of `over` with its ranking; one, with None, if there is no such setting.
+        over: the name of that setting, or `budget`.
+        metric: the one that curves and plots show by default.
+        budget: the cap on the probes.
+        left_out: the agents that could not play, each with the cause.
+        inputs: the user's files that were read, which no export may replace.
+    """
+
+    rankings: list[tuple[Any, Ranking]]
+    over: str | None = None
+    metric: str = "reward"
+    budget: int | None = None
+    left_out: list[str] = field(default_factory=list)
+    inputs: list[Path] = field(default_factory=list)
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """A dictionary for each row: its label, rank, metrics and intervals, and the value of `over`."""
+        return self._rows(self.metric)
+
+    @property
+    def scenario(self) -> dict[str, Any]:
+        """The settings, the seed and the episodes that all rows share."""
+        first, *others = (scenario_of(ranking.reference.facts) for _, ranking in self.rankings)
+        varies = {name for other in others for name in first if other.get(name) != first[name]} - {"episodes", "split"}
+        return {name: value for name, value in first.items() if name not in {*varies, self.over} - {"split"}} | {
+            "budget": self.budget
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        curve = {"over": self.over, "metric": self.metric} if self.over else {}
+        return {
+            "scenario": self.scenario,
+            **curve,
+            "rows": self.rows,
+            "left_out": self.left_out,
+            "notes": self._notes(),
+        }
+
+    def export(
+        self,
+        *paths: str | os.PathLike[str],
+        metric: str | None = None,
+        columns: Sequence[str] | None = None,
+        names: Mapping[str, str] | None = None,
+    ) -> None:
+        """Write a table (.md, .csv, .tex, .html) or a plot (.pdf, .svg, .png), as each file's name asks.
+
+        Args:
+            paths: the files.
+            metric: the one to draw, with its 95% intervals; the board's by default.
+            columns: the metrics that a table shows.
+            names: other names for some rows, by their labels.
+        """
+        for path in paths:
+            exports.check_target(Path(path), self.inputs)
+        sheet = self.sheet(metric, columns, names)
+        for path in paths:
+            exports.export(sheet, Path(path))
+
+    def sheet(
+        self, metric: str | None = None, columns: Sequence[str] | None = None, names: Mapping[str, str] | None = None
+    ) -> Sheet:
+        """What the tables and plots are made from."""
+        metric, facts, names = metric or self.metric, self.rankings[0][1].reference.facts, names or {}
+        rows = self._rows(metric)
+        for name in (metric, *(columns or ())):
+            if metric_named(name) and all(row.get(name) is None for row in rows):
+                raise InputError(f"no row of this leaderboard has the metric {name}")
+        for label in names.keys() - {row["label"] for row in rows}:
+            raise unknown("row", label, dict.fromkeys(row["label"] for row in rows))
+        rows = [row | {"label": names.get(row["label"], row["label"])} for row in rows]
+        usual = [name for name in (*task_for(facts["env_id"]).load().columns, metric) if name != "reward"]
+        title = caption(self.scenario, facts | {"budget": self.budget})
+        return Sheet(
+            title, rows, self.over, metric, list(columns or dict.fromkeys(usual)), bool(columns), self._notes()
+        )
+
+    def _rows(self, metric: str) -> list[dict[str, Any]]:
+        return [
+            ({"over": plain(value)} if self.over else {})
+            | record
+            | (ranking.interval(row, metric) if metric != "reward" and metric in METRICS else {})
+            for value, ranking in self.rankings
+            for row, record in ranking.rows
+        ]
+
+    def _notes(self) -> list[str]:
+        return [UNRANKED] * any(not ranking.ranked for _, ranking in self.rankings)
+
+    def __repr__(self) -> str:
+        return "\n".join([exports.as_text(self.sheet()), *(f"Left out: {cause}" for cause in self.left_out)])
+
+    def _repr_html_(self) -> str:
+        sheet = self.sheet()
+        return exports.as_fragment(
+            sheet._replace(notes=[*sheet.notes, *(f"Left out: {cause}" for cause in self.left_out)])
+        )

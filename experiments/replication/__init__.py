@@ -1,0 +1,1 @@
+"""The two papers' claims, and every result that the manual shows."""

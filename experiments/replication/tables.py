@@ -1,0 +1,316 @@
+"""The manual's tables, from the studies' results."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from beam_align.experiments.ranking import Board, Ranking, Row
+from beam_align.experiments.replication import studies
+from beam_align.experiments.replication.findings import Findings
+from beam_align.experiments.replication.published import published_gain
+from beam_align.experiments.report.exports import as_markdown
+from beam_align.experiments.report.sheet import number
+from beam_env import ALIGN, ALIGN_3GPP
+
+Lines = list[list[str]]
+RECIPES = {".paper": "the paper's recipe", ".short": f"fast, {studies.SHORT_STEPS} steps", "": "fast (default)"}
+READINGS = {"": "after pooling (Table 1)", ".before": "before pooling (section 3.3)"}
+CLOSE = 0.02  # in G_N: what we take the paper's "close" to mean
+CLAIMED = 0.03  # the least of the gain that it claims from attention with 7 beams
+
+
+def all_tables(found: Findings) -> dict[str, Lines]:
+    """Every table by its name."""
+    makers: list[Callable[[Findings], Lines]] = [
+        headline, calibration, replication, attention, claims, recipes, by_recipe, refinement, fine_tuned, posterior,
+        trackers, learned_probes, margins, access, generalisation, arrays, beam_prediction, closed_loop, delays,
+    ]  # fmt: skip
+    return {maker.__name__: maker(found) for maker in makers}
+
+
+def leaderboards(found: Findings) -> dict[str, str]:
+    """The two main leaderboards on the full number of episodes, as Markdown."""
+    boards = {}
+    for name, env_id in (("leaderboard", ALIGN), ("leaderboard_3gpp", ALIGN_3GPP)):
+        rows = [
+            Row(found.seeds(key) if study.needs_training else [found.results[key]], study.row, study.needs_training)
+            for key, study in found.studies.items()
+            if study.row and study.env_id == env_id and not study.seed_of
+        ]
+        boards[name] = as_markdown(Board([(None, Ranking(rows))]).sheet())
+    return boards
+
+
+def _verdict(holds: bool, fails: bool) -> str:
+    return "holds" if holds else "does not hold" if fails else "not shown"
+
+
+def headline(found: Findings) -> Lines:
+    lines = [["channel", "agent", "probes a slot", "G_N in slots 6 to 10", "reward"]]
+    for channel, names in {
+        "COST2100-style": ("neural-tracker", "learned-probes", "ca-lstm", "exhaustive"),
+        "3GPP UMa": ("rsrp-tracker-3gpp", "ca-lstm-3gpp", "strongest-3gpp"),
+    }.items():
+        for name in names:
+            values = (
+                f"{found.mean(name, 'probes_converged'):.1f}",
+                f"{found.mean(name):.3f}",
+                f"{found.mean(name, 'reward'):.3f}",
+            )
+            lines.append([channel, found.studies[name].agent, *values])
+    return lines
+
+
+def attention(found: Findings) -> Lines:
+    lines = [["beams", "recipe", "attention", "seeds", "G_N without", "paired difference", "in %", "verdict"]]
+    for beams, (plain, attentive) in studies.ATTENTION.items():
+        for recipe, reading in ((recipe, reading) for recipe in ("", ".paper") for reading in READINGS):
+            name, base = f"{attentive}{reading}{recipe}", found.mean(plain + recipe)
+            gap, least = (found.draws(name) - found.draws(plain + recipe)).interval(), CLAIMED * base * (beams == 7)
+            claim = (
+                f"{'3% ahead' if least else 'ahead'}: {_verdict(gap.low > 0 and gap.mean >= least, gap.high < least)}"
+            )
+            values = str(len(found.seeds(name))), f"{base:.3f}", f"{gap:+.3f}", f"{gap.mean / base:+.1%}"
+            lines.append([str(beams), RECIPES[recipe], READINGS[reading], *values, claim])
+    return lines
+
+
+def posterior(found: Findings) -> Lines:
+    names = {"256 directions (default)": "posterior-matching"} | {
+        f"--grid={n}": f"posterior-matching.grid{n}" for n in studies.GRIDS[::-1]
+    }
+    names[f"--grid={studies.GRIDS[0]} --clutter=0"] = "posterior-matching.plain"
+    ours = [[label, f"{found.draws(name).interval():.3f}"] for label, name in names.items()]
+    return [
+        ["posterior-matching", "G_N in slots 6 to 10"],
+        *ours,
+        ["Ma et al.", f"{published_gain('posterior-matching'):.3f}"],
+    ]
+
+
+def learned_probes(found: Findings) -> Lines:
+    names = {
+        "16 learned beams (shipped)": "learned-probes", "the same, with phase_bits=2": "learned-probes.bits2",
+        "16, trained without phase": "learned-probes.power", "8 learned beams": "learned-probes.K8",
+        "4 learned beams": "learned-probes.K4", "16 wide beams, neural-tracker": "neural-tracker-wide.K16",
+    }  # fmt: skip
+    lines = [["probes", "G_N in slot 1", "G_N in slots 6 to 10"]]
+    return lines + [
+        [label, f"{found.draws(name, 'gain', slice(1)).interval():.3f}", f"{found.draws(name).interval():.3f}"]
+        for label, name in names.items()
+    ]
+
+
+def arrays(found: Findings) -> Lines:
+    lines = [["antennas and beams", *map(str, studies.ARRAYS)]]
+    return lines + [
+        [name, *(f"{found.mean(f'{name}.on-{m}', 'reward'):.3f}" for m in studies.ARRAYS)]
+        for name in studies.TRAVELLERS[:2]
+    ]
+
+
+def _prediction_lines(found: Findings, rows: list[tuple[str, str]], first: str) -> Lines:
+    lines = [
+        [
+            first,
+            "agent",
+            "Top-1",
+            "Top-2",
+            "Top-4",
+            "within 1 dB",
+            "RSRP difference, dB",
+            "overhead saved",
+            "parameters",
+            "FLOPs",
+        ]
+    ]
+    for label, name in rows:
+        result = found.results[name]
+        metrics, beams = result.metrics, np.prod(result.facts["settings"]["narrow_beams"])
+        shares = (number(metrics[key], ".3f") for key in ("top1", "top2", "top4", "within_1db"))
+        sizes = (number(metrics[key], ",") for key in ("parameters", "flops"))
+        lines.append(
+            [
+                label,
+                result.facts["agent"],
+                *shares,
+                f"{metrics['loss_db']:.2f}",
+                f"{1 - metrics['probes'] / beams:.0%}",
+                *sizes,
+            ]
+        )
+    return lines
+
+
+def beam_prediction(found: Findings) -> Lines:
+    return _prediction_lines(
+        found, [(case, f"{name}.{case}") for case in studies.CASES for name in studies.ON_SET_B[1:]], "scenario"
+    )
+
+
+def closed_loop(found: Findings) -> Lines:
+    rows = [("all 64 beams", "exhaustive-3gpp"), ("its own choice", "rsrp-tracker-3gpp")]
+    rows += [
+        (f"budget {k}", f"{name}-3gpp.K{k}")
+        for k in studies.BUDGETS_3GPP
+        for name in ("rsrp-tracker", "neighbour-search")
+    ]
+    rows += [
+        ("16 learned beams", "learned-probes-3gpp"),
+        ("budget 6", "brnn-lstm-3gpp"),
+        ("its own choice", "ppo-3gpp"),
+    ]
+    rows += [
+        (label, f"{name}-3gpp{suffix}")
+        for label, suffix in (("8 wide beams", ""), ("Set B", ".set-b"))
+        for name in studies.ATTENTION[16]
+    ]
+    gains = ["G_N in slots 6 to 10", *(f"{found.draws(name).interval():.3f}" for _, name in rows)]
+    return [
+        [*line[:2], gain, *line[2:]] for line, gain in zip(_prediction_lines(found, rows, "probes"), gains, strict=True)
+    ]
+
+
+def delays(found: Findings) -> Lines:
+    lines = [["delay in slots", "exhaustive, 64 probes", "rsrp-tracker, Set B", "paired difference"]]
+    for delay in studies.DELAYS:
+        stale, predicted = (found.draws(f"{name}.delay{delay}") for name in ("exhaustive", "rsrp-tracker"))
+        lines.append(
+            [str(delay), f"{stale.mean:.3f}", f"{predicted.mean:.3f}", f"{(predicted - stale).interval():+.3f}"]
+        )
+    return lines
+
+
+def calibration(found: Findings) -> Lines:
+    powers = (10, 15, 20, 25)
+    return [
+        ["power-ratio", *(f"{dbm} dBm" for dbm in powers)],
+        ["ours", *(f"{found.mean(found.at_power('power-ratio', dbm)):.3f}" for dbm in powers)],
+        ["Ma et al.", *(f"{published_gain('power-ratio', dbm):.3f}" for dbm in powers)],
+    ]
+
+
+def replication(found: Findings) -> Lines:
+    lines = [["agent", "seeds", "G_N in slots 6 to 10", "Ma et al.", "difference"]]
+    for name in (*studies.BASELINES, "sampled-dnn", "cnn", "cnn-lstm", "ca-lstm", *studies.ADAPTIVE):
+        ours, theirs = found.draws(name).interval(), published_gain(name)
+        against = ["", ""] if theirs is None else [f"{theirs:.3f}", f"{ours.mean - theirs:+.3f}"]
+        lines.append(
+            [name, str(len(found.seeds(name))) * bool(found.results[name].facts["training"]), f"{ours:.3f}", *against]
+        )
+    return lines
+
+
+def claims(found: Findings) -> Lines:
+    def ahead(
+        claim: str, first: str, second: str, metric: str = "gain_converged", slots: slice = slice(None)
+    ) -> list[str]:
+        gap = (found.draws(first, metric, slots) - found.draws(second, metric, slots)).interval()
+        return [claim, f"{first} - {second}", f"{gap:+.3f}", _verdict(gap.low > 0, gap.high < 0)]
+
+    lines = [["claim", "comparison", "paired difference in G_N", "verdict"]]
+    lines.append(ahead("attention is ahead in slots 1 to 5", "ca-lstm", "cnn-lstm", "gain", slice(5)))
+    lines.append(ahead("ahead of the CNN in slot 1", "ca-lstm", "cnn", "gain", slice(1)))
+    lines.append(ahead("the CNN beats the CNN-LSTM in slot 1", "cnn", "cnn-lstm", "gain", slice(1)))
+    for plain, attentive in zip(studies.ADAPTIVE[2::2], studies.ADAPTIVE[3::2], strict=True):
+        base, gap = found.mean(plain), (found.draws(attentive) - found.draws(plain)).interval()
+        metric = f"{gap:+.3f}, or {gap.mean / base:+.1%}"
+        outcome = _verdict(gap.low > 0 and gap.mean >= CLAIMED * base, gap.high < CLAIMED * base)
+        lines.append(["3 to 4% ahead with K = 7", f"{attentive} - {plain}", metric, outcome])
+    gap = (found.draws("ca-lstm-enhanced-onc") - found.draws("cnn-lstm")).interval()
+    outcome = _verdict(gap.low > -CLOSE, gap.high < -CLOSE)
+    lines.append(
+        [f"7 beams come close (within {CLOSE}) to 16", "ca-lstm-enhanced-onc - cnn-lstm", f"{gap:+.3f}", outcome]
+    )
+    for rule in ("onc", "mpc"):
+        lines.append(ahead("enhanced beats adaptive", f"ca-lstm-enhanced-{rule}", f"ca-lstm-adaptive-{rule}"))
+    return lines
+
+
+def recipes(found: Findings) -> Lines:
+    paper = found.results["cnn-lstm.paper"].facts["training"]["seconds"]
+    lines = [["cnn-lstm", "G_N in slots 6 to 10", "against the paper's recipe", "seconds", "share of the time"]]
+    for variant, recipe in RECIPES.items():
+        name = f"cnn-lstm{variant}"
+        seconds = np.mean([result.facts["training"]["seconds"] for result in found.seeds(name)])
+        gap = "" if variant == ".paper" else f"{(found.draws(name) - found.draws('cnn-lstm.paper')).interval():+.3f}"
+        lines.append([recipe, f"{found.draws(name).interval():.3f}", gap, f"{seconds:,.0f}", f"{seconds / paper:.0%}"])
+    return lines
+
+
+def by_recipe(found: Findings) -> Lines:
+    lines = [["agent", "Ma et al.", RECIPES[".paper"], RECIPES[""]]]
+    for name in studies.PUBLISHED:
+        theirs, ours = published_gain(name) or 0, (found.mean(f"{name}.paper"), found.mean(name))
+        lines.append([name, f"{theirs:.3f}", *(f"{gain:.3f} ({gain - theirs:+.3f})" for gain in ours)])
+    return lines
+
+
+def _gain_and_cost(found: Findings, title: str, names: dict[str, str]) -> Lines:
+    lines = [[title, "G_N in slots 6 to 10", "probes there", "reward"]]
+    for label, name in names.items():
+        metrics = f"{found.mean(name, 'probes_converged'):.1f}", f"{found.mean(name, 'reward'):.3f}"
+        lines.append([label, f"{found.draws(name).interval():.3f}", *metrics])
+    return lines
+
+
+def refinement(found: Findings) -> Lines:
+    return _gain_and_cost(found, "ca-lstm", {f"--top_k={k}": f"ca-lstm.top{k}" for k in studies.TOP_K})
+
+
+def fine_tuned(found: Findings) -> Lines:
+    names = {f"ca-lstm at {dbm} dBm": f"ca-lstm.{dbm}dBm" for dbm in studies.OTHER_POWERS}
+    names |= {f"ca-lstm-enhanced-onc, K = {k}": f"ca-lstm-enhanced-onc.K{k}" for k in studies.OTHER_BUDGETS}
+    return _gain_and_cost(found, "fine-tuned from the default's weights", names)
+
+
+def trackers(found: Findings) -> Lines:
+    names: dict[str, str] = {}
+    for name, budgets in studies.TRACKER_BUDGETS.items():
+        label = str(found.studies[name].row)
+        names |= {f"{label}, --budget {k}": f"{name}.K{k}" for k in budgets} | {f"{label}, no budget": name}
+    return _gain_and_cost(found, "tracker", names)
+
+
+def margins(found: Findings) -> Lines:
+    fixed = {k: f"neural-tracker-wide.K{k}" for k in studies.TRACKER_BUDGETS["neural-tracker-wide"]}
+    best = max(fixed, key=lambda k: found.mean(fixed[k], "reward"))
+    pairs = [("neural-tracker", other, "") for other in ("bayes-tracker", "brnn-lstm")]
+    pairs += [("neural-tracker-wide", other, "") for other in ("ca-lstm", "brnn-lstm-wide", "brnn-lstm")]
+    lines = [["agent", "against", "paired difference in reward"]]
+    for one, other, label in [*pairs, ("ppo-budget", fixed[best], f"neural-tracker (wide), --budget {best}")]:
+        gap = (found.draws(one, "reward") - found.draws(other, "reward")).interval()
+        lines.append([str(found.studies[one].row), label or str(found.studies[other].row), f"{gap:+.4f}"])
+    return lines
+
+
+def access(found: Findings) -> Lines:
+    names = {name: f"{name}-access" for name in (*studies.ACCESS_SEARCHES, "brnn-lstm")}
+    names["brnn-lstm --readout=last-position"] = "brnn-lstm-access.last"
+    names["brnn-lstm --head=classification"] = "brnn-lstm-access.classification"
+    lines = [
+        ["agent", "access ms", "against hold", "95th percentile", "first try", "energy uJ", "loss dB", "against hold"]
+    ]
+    for label, name in names.items():
+        metrics = found.results[name].metrics
+        time, loss = (
+            "" if label == "hold" else f"{(found.draws(name, key) - found.draws('hold-access', key)).interval():+.2f}"
+            for key in ("access_time_ms", "loss_db")
+        )
+        lines.append([
+            label, f"{metrics['access_time_ms']:.2f}", time, f"{metrics['access_time_p95_ms']:.1f}",
+            f"{metrics['first_try']:.0%}", f"{metrics['energy_uj']:,.0f}", f"{metrics['loss_db']:.2f}", loss,
+        ])  # fmt: skip
+    return lines
+
+
+def generalisation(found: Findings) -> Lines:
+    lines = [["agent", *studies.SCENARIOS]]
+    for name in studies.TRAVELLERS:
+        lines.append(
+            [
+                str(found.studies[name].row),
+                *(f"{found.mean(f'{name}.on-{one}', 'reward'):.3f}" for one in studies.SCENARIOS),
+            ]
+        )
+    return lines

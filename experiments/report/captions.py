@@ -1,0 +1,31 @@
+"""Saying in a line what was played."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from beam_align.experiments.records import plain
+from beam_env import Settings, make_settings
+from beam_env.tasks.catalogue import task_for
+
+
+def caption(scenario: Mapping[str, Any], facts: Mapping[str, Any]) -> str:
+    """The id, the episodes, and every setting of `scenario` that is not the id's default."""
+    env_id, traces = scenario["env_id"], facts["settings"].get("traces")
+    defaults = plain(make_settings(env_id, split=scenario["split"]).in_force())
+    named = {name: value for name, value in scenario.items() if hasattr(Settings, name) and name != "env_id"}
+    changed = [
+        f", {name}={_short(value)}"
+        for name, value in named.items()
+        if value != defaults.get(name, plain(getattr(Settings, name))) and value is not None
+    ]
+    count = scenario["episodes"]
+    played = f"{count:,} {scenario['split']} episode{'s' * (count != 1)}" + (f" of {traces}" if traces else "")
+    budget = f", budget {facts['budget']}" if facts.get("budget") else ""
+    window = task_for(env_id).load().caption
+    return f"{env_id}: {played}, seed {scenario['seed']}{''.join(changed)}{budget}{'; ' + window if window else ''}"
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, list) and len(value) > 8:
+        return f"[{len(value)} beams]"
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,106 @@
+"""The leaderboard as text, Markdown, CSV, LaTeX, HTML and plots. Users' names stay text in each."""
+
+import csv
+import io
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from beam_align.agents.files import write_whole
+from beam_align.experiments.report import tables
+from beam_align.experiments.report.sheet import Sheet
+from beam_env import InputError
+
+PLOTS = (".pdf", ".svg", ".png")
+MOST_IN_ONE_COLUMN = 5  # a LaTeX table of more columns spans the page
+_FRAGMENT = """<p>{{ sheet.caption }}</p>{{ plot | safe }}{% for table in tables %}{{ table | safe }}{% endfor %}
+<p>{{ sheet.legend() | join(" ") }}</p>"""
+_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<title>beam-align leaderboard</title><link rel="icon" href="data:,"><style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; white-space: nowrap }
+caption { text-align: left; font-weight: 600; font-size: 1.2em; padding: 1.2rem 0 .4rem }
+th, td { padding: .25rem .6rem; text-align: left; border-bottom: 1px solid #dde2e8 }
+th { border-bottom: 2px solid #1c2430 } div { overflow-x: auto } svg { width: min(100%, 36rem); height: auto }
+</style><h1>beam-align leaderboard</h1>
+"""
+
+
+def as_text(sheet: Sheet) -> str:
+    """For a terminal."""
+    shown = (
+        f"{table.title}\n{tables.text_table([table.header, *table.lines], table.numeric)}" for table in sheet.tables()
+    )
+    return "\n\n".join([tables.printable(sheet.caption), *shown, "\n".join(sheet.legend())]).rstrip()
+
+
+def as_markdown(sheet: Sheet) -> str:
+    """For a README."""
+    shown = (
+        f"**{tables.markdown_text(t.title)}**\n\n{tables.markdown_table([t.header, *t.lines])}" for t in sheet.tables()
+    )
+    return "\n\n".join([tables.markdown_text(sheet.caption), *shown, " ".join(sheet.legend())]).rstrip() + "\n"
+
+
+def as_fragment(sheet: Sheet, plot: str = "") -> str:
+    """As elements of a web page, for a notebook."""
+    from jinja2 import Template
+
+    return Template(_FRAGMENT, autoescape=True).render(
+        sheet=sheet, plot=plot, tables=map(tables.html_table, sheet.tables())
+    )
+
+
+def _html(sheet: Sheet) -> str:
+    from beam_align.experiments.report import plots
+
+    return f"{_PAGE}{as_fragment(sheet, plots.as_element(plots.draw(sheet)))}</html>\n"
+
+
+def _csv(sheet: Sheet) -> str:
+    def inert(value: Any) -> Any:
+        """A spreadsheet takes text that begins with one of these for a formula."""
+        if not isinstance(value, str):
+            return value
+        return "'" * tables.printable(value).lstrip().startswith(tuple("=+-@")) + tables.printable(value)
+
+    output, rows = io.StringIO(), [row | {"scenario": sheet.caption} for row in sheet.flat_rows()]
+    writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([rows[0], *(map(inert, row.values()) for row in rows)])
+    return output.getvalue()
+
+
+def _latex(sheet: Sheet) -> str:
+    shown = sheet.tables()
+    kind = "table" if len(shown[0].header) <= MOST_IN_ONE_COLUMN else "table*"
+    legend = [line for line in sheet.legend() if "`" not in line]
+    caption = tables.latex_text(" ".join([f"{sheet.caption}.", *legend, "The best is in bold."]))
+    opening = [r"% Needs \usepackage{booktabs}.", rf"\begin{{{kind}}}", rf"\caption{{{caption}}}"]
+    style = r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"
+    return "\n".join([*opening, style, tables.latex_tabular(shown), rf"\end{{{kind}}}", ""])
+
+
+_TABLES: dict[str, Callable[[Sheet], str]] = {".md": as_markdown, ".csv": _csv, ".tex": _latex, ".html": _html}
+
+
+def check_target(path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = (*_TABLES, *PLOTS)) -> None:
+    """Refuse a file that cannot be written, or that would replace or join the user's data, before the work is done."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"cannot export to {path}: its name must end in {', '.join(suffixes)}")
+    if path.is_dir():
+        raise InputError(f"cannot export to {path}: it is a folder")
+    for source in inputs:
+        inside = source == path.resolve().parent and path.suffix.lower() == ".csv"
+        if inside or (path.exists() and path.samefile(source)):
+            raise InputError(f"cannot export to {path}: that would change {source.name}, which is being read")
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def export(sheet: Sheet, path: Path) -> None:
+    """Write the leaderboard in the format that the file's name asks for."""
+    if path.suffix.lower() in PLOTS:
+        from beam_align.experiments.report import plots
+
+        plots.save(plots.draw(sheet), path)
+    else:
+        write_whole(path, _TABLES[path.suffix.lower()](sheet))

@@ -1,0 +1,1 @@
+"""wandb's sweep files, run with no server; and the sweeps that ship."""

@@ -1,0 +1,53 @@
+"""The trackers away from their default settings."""
+
+import numpy as np
+import pytest
+import torch
+
+from beam_align.agents.trackers.filter import Motion
+from beam_align.agents.trackers.sweeps import as_tensors, correlate, measure
+from beam_align.experiments import evaluate
+from beam_env import ACCESS, ALIGN_3GPP, codebook, dataset
+from beam_env.matched_filter import MatchedFilter
+from beam_env.observation import read_align
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"scenario": "low-power"},
+        {"scenario": "rsrp"},
+        {"antennas": 48, "narrow_beams": 48},
+        {"antennas": 160, "narrow_beams": 160},
+    ],
+)
+def test_the_shipped_tracker_earns_at_least_the_filters_reward(settings):
+    neural, bayes = (
+        evaluate(name, episodes=128, **settings).mean("reward") for name in ("neural-tracker", "bayes-tracker")
+    )
+    assert neural >= bayes
+
+
+def test_the_access_tracker_is_quick_at_a_small_loss():
+    metrics = evaluate("bayes-tracker", ACCESS, episodes=24, slots=120).metrics
+    assert metrics["access_time_ms"] <= 0.5
+    assert metrics["loss_db"] <= 1
+
+
+def test_a_belief_moves_at_its_rate_and_comes_back_from_endfire():
+    belief = np.zeros((1, 3, 8), np.float32)
+    belief[0, 2, [1, 7]] = 1
+    moved = Motion(8, np.array([-2.25, 0, 2.25]), np.eye(3))(belief)[0]
+    np.testing.assert_allclose(moved, [[0, 0, 0, 0, 0, 0.25, 0.75, 0], [0] * 8, [0, 0, 0, 0.75, 0.25, 0, 0, 0]])
+
+
+@pytest.mark.parametrize("settings", [{}, {"measurement": "power"}, {"env_id": ALIGN_3GPP, "measurement": "power"}])
+def test_training_measures_and_correlates_as_the_environment_does(settings):
+    data = dataset(episodes=3, slots=1, channels=True, tx_power_dbm=90, probe_codebook="wide", **settings)
+    s, heard = data.settings, read_align(data.obs[:, 0], data.settings)
+    measured = measure(torch.from_numpy(data.channels[:, 0]), torch.from_numpy(codebook.weights(s)).cfloat(), s, None)
+    np.testing.assert_allclose(measured.signal, heard.signal, atol=2e-3)
+    np.testing.assert_allclose(measured.level_db, heard.level_db, atol=0.01)
+    patterns = torch.from_numpy(codebook.patterns(s, (matched := MatchedFilter(s)).directions).T).cfloat()
+    ours = correlate(as_tensors(heard, "cpu"), patterns, s.measurement == "complex")
+    np.testing.assert_allclose(ours, matched(heard), rtol=1e-3, atol=1e-4)
