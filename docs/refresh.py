@@ -1,58 +1,128 @@
-"""Rewrite the docs' generated tables and pictures from the recorded results: `make docs`."""
+"""Rewrite the manual's generated tables, its API reference and its pictures: `make docs`."""
 
+import inspect
+import json
+import pkgutil
 import re
-import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import gymnasium
 from PIL import Image
 
 from beam_align.experiments import make_agent
-from beam_align.experiments.reproduce import reproduce
-from beam_align.experiments.tables import markdown_table
-from beam_env import ALIGN, Settings
+from beam_align.experiments.replication.findings import Findings
+from beam_align.experiments.replication.paper_plots import draw_all
+from beam_align.experiments.replication.reproduce import write_tables
+from beam_align.experiments.replication.studies import obtain
+from beam_align.experiments.report.plots import save
+from beam_align.experiments.report.tables import markdown_table
+from beam_env import ALIGN, ALIGN_3GPP, Settings
 from beam_env.fields import options_of
 
 DOCS = Path(__file__).parent
 GENERATED = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+API = {
+    "beam_env": "dataset Dataset make_settings Settings InputError",
+    "beam_align.experiments": "evaluate train leaderboard make_agent agent_names load_result Result Board",
+    "beam_align.agents": "Agent",
+    "beam_align.agents.learner": "Training",
+    "beam_env.observation": "read_align Heard read_access Tried align_action nearest",
+    "beam_env.codebook": "weights patterns first_probes book Codebook",
+    "beam_env.matched_filter": "MatchedFilter",
+    "beam_env.encoding": "BeamEncoding",
+    "beam_env.wrappers": "Encoded EncodedVector",
+    "beam_align.agents.vec_env": "BeamVecEnv",
+}
+INTERNAL = ("is_changed", "sheet", "first")
 
 
-def refreshed_pages(folder: Path) -> dict[Path, str]:
-    """Each page as it should be. `folder` is left holding what `reproduce` wrote."""
-    reproduce(folder, quick=True)
+def _signature(name: str, function: Any) -> str:
+    parameters = [
+        p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values() if p.name != "self"
+    ]
+    return f"{name}{inspect.Signature(parameters)}"
+
+
+def _prose(docstring: str) -> str:
+    """A docstring as Markdown: the entries under Args or Attributes become a list."""
+    text = re.sub(r"\n {8}", " ", re.sub(r"^(Args|Attributes):\n", "", docstring, flags=re.MULTILINE))
+    return re.sub(r"^ {4}(\w+): ", r"- `\1`: ", text, flags=re.MULTILINE)
+
+
+def api_reference() -> str:
+    """Every public name with its docstring, and each class's methods."""
+    parts = []
+    for module, names in API.items():
+        parts.append(f"## {module}")
+        for name in names.split():
+            found = pkgutil.resolve_name(f"{module}:{name}")
+            made_by_users = not inspect.isclass(found) or (
+                "__init__" in vars(found) and not hasattr(found, "__dataclass_fields__") and name != "Agent"
+            )
+            parts += [
+                f"### {name}",
+                *[f"`{_signature(name, found)}`"] * made_by_users,
+                _prose(inspect.getdoc(found) or ""),
+            ]
+            members = []
+            for key, member in vars(found).items() if inspect.isclass(found) else ():
+                function = getattr(member, "fget", None) or getattr(member, "func", member)
+                if (
+                    (key[0] != "_" or key == "__call__")
+                    and key not in INTERNAL
+                    and inspect.isfunction(function)
+                    and function.__doc__
+                ):
+                    title = _signature(key, function) if function is member else key
+                    members.append(
+                        f"- `.{title}`: "
+                        + _prose(inspect.getdoc(function) or "").replace("\n\n", "\n").replace("\n", "\n  ")
+                    )
+            parts += ["\n".join(members)] * bool(members)
+    return "\n\n".join(parts) + "\n"
+
+
+def refreshed_pages(findings: Findings, folder: Path) -> dict[Path, str]:
+    """Each page as it should be. `folder` is for scratch."""
+    write_tables(findings, folder)
     lines = [["setting", "default", "meaning", "range"]]
     for name, spec in options_of(Settings).items():
-        text, low, high = spec.metadata.values()
+        text, low, high, _ = spec.metadata.values()
         lines.append([name, str(spec.default), text, f"{low:,} to {high:,}" if high < float("inf") else ""])
-    (folder / "settings.md").write_text(markdown_table(lines) + "\n")
+    for name, table in (json.loads((DOCS / "measured.json").read_bytes()) | {"settings": lines}).items():
+        (folder / f"{name}.md").write_text(markdown_table(table) + "\n")
+    (folder / "api.md").write_text(api_reference())
 
     def fill(match: re.Match[str]) -> str:
         return match[1] + (folder / f"{match[2]}.md").read_text() + match[3]
 
-    return {page: GENERATED.sub(fill, page.read_text()) for page in DOCS.glob("*.md")}
+    return {page: GENERATED.sub(fill, page.read_text()) for page in (DOCS.parent / "README.md", *DOCS.glob("*.md"))}
 
 
-def write_animation(path: Path) -> None:
-    """`neural-tracker` following one user."""
-    agent = make_agent("neural-tracker", slots=45)
-    env = gymnasium.make(ALIGN, slots=45, render_mode="rgb_array", **agent.probing)
-    obs, _ = env.reset(seed=2)
-    state, frames, over = agent.initial_state(1), [], False
+def frames(agent_name: str, env_id: str, slots: int, seed: int) -> list[Image.Image]:
+    """An agent following one user."""
+    agent = make_agent(agent_name, env_id=env_id, slots=slots)
+    env = gymnasium.make(env_id, slots=slots, render_mode="rgb_array", **agent.probing)
+    obs, _ = env.reset(seed=seed)
+    state, drawn, over = agent.initial_state(1), [], False
     while not over:
         action, state = agent.act(obs[None], state)
         obs, _, over, _, _ = env.step(action[0])
-        frames.append(Image.fromarray(env.render()))
-    palette = frames[0].quantize(96, Image.Quantize.FASTOCTREE)
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-    first.save(path, save_all=True, append_images=rest, duration=180, loop=0)
+        drawn.append(Image.fromarray(env.render()))
+    return drawn
 
 
 if __name__ == "__main__":
+    recorded = Findings(obtain(False, {}))
     with tempfile.TemporaryDirectory() as scratch:
-        for page, text in refreshed_pages(Path(scratch)).items():
+        for page, text in refreshed_pages(recorded, Path(scratch)).items():
             page.write_text(text)
-        (DOCS / "figures").mkdir(exist_ok=True)
-        for picture in Path(scratch).glob("*.png"):
-            shutil.copy(picture, DOCS / "figures")
-    write_animation(DOCS / "figures" / "tracking.gif")
+    for plot, axes in draw_all(recorded, {}):
+        save(axes, DOCS / "figures" / f"{plot}.png")
+    frames("rsrp-tracker", ALIGN_3GPP, 20, 1)[-1].save(DOCS / "figures" / "3gpp.png")
+    film = frames("neural-tracker", ALIGN, 45, 2)
+    palette = film[1].quantize(96, Image.Quantize.FASTOCTREE)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in film)
+    first.save(DOCS / "figures" / "tracking.gif", save_all=True, append_images=rest, duration=180, loop=0)

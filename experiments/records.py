@@ -142,7 +142,7 @@ def differing(one: Mapping[str, Any], other: Mapping[str, Any], names: Iterable[
         if name == "data":
             found.append(f"data: the content of {(other.get('settings') or {}).get('traces')} differs")
         elif isinstance(first, dict) and isinstance(second, dict):
-            found.append(f"{name} ({differing(first, second, first | second)[0]})")
+            found += [f"{name} ({part})" for part in differing(first, second, first | second)[:1]]
         else:
             found.append(name if isinstance(first, list) and len(str(first)) > 60 else f"{name}: {first}, not {second}")
     return found

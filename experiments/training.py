@@ -45,7 +45,9 @@ class Plan:
 
     def command(self) -> str:
         """The command that trains this again, from the folder that holds the user's files."""
-        flags: dict[str, Any] = {"env_id": self.env_id if self.env_id != ALIGN else None, "seed": self.seed or None}
+        flags: dict[str, Any] = {
+            name: getattr(self, name) for name in ("env_id", "seed") if getattr(self, name) != getattr(Plan, name)
+        }
         flags |= {name.replace("seed", "agent_seed") if name == "seed" else name: v for name, v in self.options.items()}
         flags |= {f"env.{name}": value for name, value in self.env.items()} | {"init_from": self.init_from}
         values = {name: "FILE.npy" if np.ndim(v) == 2 and "codebook" in name else v for name, v in flags.items()}

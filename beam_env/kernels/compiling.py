@@ -1,5 +1,6 @@
 """How kernels are compiled and run."""
 
+import sys
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 VECTOR_LANES = 16
@@ -19,6 +21,25 @@ def _checksum(folder: Path) -> int:
     """Numba's cache notices a change to a kernel's own file only, not to the kernels that it calls."""
     files = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
     return zlib.crc32(b"".join(path.read_bytes() for path in files))
+
+
+class _Announcer(event.Listener):
+    """Says once for each folder of kernels that they are being compiled, which would otherwise look like a hang."""
+
+    def __init__(self) -> None:
+        self.told: set[str] = set()
+
+    def on_start(self, started: Any) -> None:
+        folder = started.data["dispatcher"].py_func.__module__.rpartition(".")[0]
+        if folder.startswith("beam_env") and folder not in self.told:
+            self.told |= {folder, __package__}
+            print("beam-align: compiling the simulator, which takes some seconds the first time", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Function) -> Function:

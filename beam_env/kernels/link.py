@@ -31,6 +31,7 @@ def next_episodes(split: int, rows: np.ndarray, seed: np.ndarray, number: np.nda
 
 @kernel
 def first_invalid(actions: np.ndarray, sizes: np.ndarray) -> int:
+    """The flat index of the first entry of the actions that is outside its range, or -1."""
     for row in range(len(actions)):
         for entry in range(len(sizes)):
             value = actions[row, entry]
@@ -41,6 +42,7 @@ def first_invalid(actions: np.ndarray, sizes: np.ndarray) -> int:
 
 @kernel
 def noise_key_of(key: int, slot: int, round_: int) -> int:
+    """The key of the noise in one round of one slot of an episode."""
     return derive(derive(derive(key, NOISE), slot), round_)
 
 
@@ -55,6 +57,7 @@ def sample(rules: Any, noise_key: int, beam_id: int, response: complex) -> compl
 
 @kernel
 def power_of(value: complex) -> float:
+    """|value|^2, in double precision."""
     return np.float64(value.real) ** 2 + np.float64(value.imag) ** 2
 
 
@@ -69,11 +72,13 @@ def reported_db(rules: Any, power: float) -> float:
 
 @kernel
 def scaled_level(level_db: float) -> float:
+    """A level as an observation holds it."""
     return min(max(level_db / LEVEL_SCALE_DB, -LEVEL_LIMIT), LEVEL_LIMIT)
 
 
 @kernel
 def start_slot(cursor: np.ndarray, slot: int, received: np.ndarray) -> None:
+    """Put one row at the start of a slot, with nothing measured."""
     cursor[SLOT], cursor[ROUND], cursor[PROBES], cursor[OVER] = slot, 0, 0, 0
     for beam in range(len(received)):
         received[beam] = UNMEASURED
@@ -111,6 +116,7 @@ def observe_signal(rules: Any, received: np.ndarray, signal: np.ndarray, flags: 
 
 @kernel
 def end_slot(gain: float, slots: int, cursor: np.ndarray, received: np.ndarray, outcome: np.ndarray) -> None:
+    """Write one row's outcome, and move it on to its next slot, or end its episode."""
     outcome[GAIN], outcome[CHARGED], outcome[SCORED] = gain, cursor[PROBES], 1
     last = cursor[SLOT] + 1 == slots
     start_slot(cursor, cursor[SLOT] + (not last), received)

@@ -16,6 +16,7 @@ PROJECTIONS = 8
 FLOOR_DB = 40.0  # below a slot's strongest beam, rounding errors would outweigh the measurement
 EQUAL_DB = 0.002
 NEAR_DB = 0.02  # what saving in another unit changes, besides rounding to a step
+COARSE_DB = 0.1  # a rounding error as large as a receiver's noise, so that only a long stretch tells
 STEPS_DB = (2.0, 1.0, 0.5, 0.25, 0.2, 0.1, 0.05)
 MOST_BROKEN = 0.25  # if more of the repeated slots have different neighbours, the file repeats slots by chance
 RUN_CHANGES = 8  # that make a run of coarse slots unique
@@ -114,7 +115,8 @@ def met(passes: Sketch, known: Sketch) -> np.ndarray:
     slots, lengths = np.concatenate([passes.slots, known.slots]), np.concatenate([passes.lengths, known.lengths])
     for numbers, owner in shared(Sketch(slots, lengths, passes.step_db, passes.fine & known.fine)):
         flags[owner[(owner < count) & np.isin(numbers, numbers[owner >= count])]] = True
-    return flags if slots.dtype.kind == "i" else flags | _met_rounded(passes, known)
+    exact = slots.dtype.kind == "i" or passes.step_db == known.step_db > 0  # a copy is rounded as its original was
+    return flags if exact else flags | _met_rounded(passes, known)
 
 
 def _met_rounded(passes: Sketch, known: Sketch) -> np.ndarray:
@@ -123,6 +125,7 @@ def _met_rounded(passes: Sketch, known: Sketch) -> np.ndarray:
 
     variance, size = (passes.step_db**2 + known.step_db**2) / 12 + NEAR_DB**2, known.slots.shape[1]
     ends, flags = np.cumsum(known.lengths), np.zeros(len(passes.lengths), bool)
+    fewest = 3 if variance < COARSE_DB**2 else RUN_CHANGES
     _, nearest = KDTree(known.slots).query(passes.slots, 4, distance_upper_bound=np.sqrt(3 * size * variance))
     for number, (end, length) in enumerate(zip(np.cumsum(passes.lengths), passes.lengths, strict=True)):
         slots, near = passes.slots[end - length : end], nearest[end - length : end]
@@ -132,7 +135,7 @@ def _met_rounded(passes: Sketch, known: Sketch) -> np.ndarray:
         for other, shift in alignments[np.argsort(-votes)[:8]]:
             first, last = max(ends[other] - known.lengths[other] - shift, 0), min(ends[other] - shift, length)
             ours, theirs = slots[first:last], known.slots[first + shift : last + shift]
-            close = np.square(ours - theirs).mean() <= variance * (1 + 4 * np.sqrt(2 / ours.size))
+            close = np.square(ours - theirs).mean() <= variance * min(1 + 4 * np.sqrt(2 / ours.size), 1.5)
             # A calm stretch is close to many others; only one that moves by more than the rounding tells.
-            flags[number] |= close and len(ours) > 2 and ours.var(0).mean() > 1.5 * variance
+            flags[number] |= close and len(ours) >= fewest and ours.var(0).mean() > 1.5 * variance
     return flags

@@ -51,6 +51,7 @@ def _player(args: Namespace) -> Player:
 
 
 def train(args: Namespace, show: Show) -> None:
+    """Train an agent into a run folder."""
     plan = _plan(args)
     out = Path(args.out) if args.out else training.new_folder(plan)
     if args.env.get("traces"):
@@ -64,6 +65,7 @@ def train(args: Namespace, show: Show) -> None:
 
 
 def evaluate(args: Namespace, show: Show) -> None:
+    """Score one agent."""
     player, out = _player(args), Path(args.out) if args.out else None
     _say_what_was_read([player.chosen])
     result = score_and_store(player, args.episodes, args.seed, args.batch_size, args.validate, out, args.overwrite)
@@ -73,6 +75,7 @@ def evaluate(args: Namespace, show: Show) -> None:
 
 
 def leaderboard(args: Namespace, show: Show) -> None:
+    """Rank agents, and export the board."""
     entries = [Entry(name) for name in args.agent] + [Entry(None, path) for path in args.checkpoint]
     entries += [Entry(result=load_result(folder)) for folder in args.runs]
     contest = Contest(entries, args.only, args.env_id or ALIGN, args.env, args.episodes, args.seed, args.budget)
@@ -92,6 +95,7 @@ def leaderboard(args: Namespace, show: Show) -> None:
 
 
 def inspect(args: Namespace, show: Show) -> None:
+    """Say how a recording is read."""
     from beam_align.experiments.cli import inspection
 
     settings = make_settings(args.env_id or ALIGN, **args.env | {"traces": args.path})
@@ -133,6 +137,7 @@ def check_trial(words: list[str], read: list[Settings] | None = None) -> tuple[l
 
 
 def sweep(args: Namespace, show: Show) -> None:
+    """Run a sweep file."""
     from beam_align.experiments.sweeps.runner import plan_sweep, run_sweep
 
     read: list[Settings] = []
@@ -142,12 +147,14 @@ def sweep(args: Namespace, show: Show) -> None:
 
 
 def reproduce(args: Namespace, show: Show) -> None:
+    """Write the papers' plots and our tables."""
     from beam_align.experiments.replication.reproduce import reproduce
 
     show(*reproduce(Path(args.out), args.retrain, args.quick))
 
 
 def bench(args: Namespace, show: Show) -> None:
+    """Time the environments and the agents."""
     from beam_align.experiments.cli.bench import bench
 
     show(*bench(args.seconds, args.full))

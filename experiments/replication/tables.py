@@ -46,6 +46,7 @@ def _verdict(holds: bool, fails: bool) -> str:
 
 
 def headline(found: Findings) -> Lines:
+    """The README's table."""
     lines = [["channel", "agent", "probes a slot", "G_N in slots 6 to 10", "reward"]]
     for channel, names in {
         "COST2100-style": ("neural-tracker", "learned-probes", "ca-lstm", "exhaustive"),
@@ -62,6 +63,7 @@ def headline(found: Findings) -> Lines:
 
 
 def attention(found: Findings) -> Lines:
+    """Channel attention in both readings and under both recipes, against the same network without it."""
     lines = [["beams", "recipe", "attention", "seeds", "G_N without", "paired difference", "in %", "verdict"]]
     for beams, (plain, attentive) in studies.ATTENTION.items():
         for recipe, reading in ((recipe, reading) for recipe in ("", ".paper") for reading in READINGS):
@@ -76,6 +78,7 @@ def attention(found: Findings) -> Lines:
 
 
 def posterior(found: Findings) -> Lines:
+    """Posterior matching by the size of its grid."""
     names = {"256 directions (default)": "posterior-matching"} | {
         f"--grid={n}": f"posterior-matching.grid{n}" for n in studies.GRIDS[::-1]
     }
@@ -89,6 +92,7 @@ def posterior(found: Findings) -> Lines:
 
 
 def learned_probes(found: Findings) -> Lines:
+    """Learned beams against the wide ones."""
     names = {
         "16 learned beams (shipped)": "learned-probes", "the same, with phase_bits=2": "learned-probes.bits2",
         "16, trained without phase": "learned-probes.power", "8 learned beams": "learned-probes.K8",
@@ -102,6 +106,7 @@ def learned_probes(found: Findings) -> Lines:
 
 
 def arrays(found: Findings) -> Lines:
+    """The two open trackers on other arrays."""
     lines = [["antennas and beams", *map(str, studies.ARRAYS)]]
     return lines + [
         [name, *(f"{found.mean(f'{name}.on-{m}', 'reward'):.3f}" for m in studies.ARRAYS)]
@@ -143,12 +148,14 @@ def _prediction_lines(found: Findings, rows: list[tuple[str, str]], first: str) 
 
 
 def beam_prediction(found: Findings) -> Lines:
+    """The three scenarios of BeamAlign3GPP-v0."""
     return _prediction_lines(
         found, [(case, f"{name}.{case}") for case in studies.CASES for name in studies.ON_SET_B[1:]], "scenario"
     )
 
 
 def closed_loop(found: Findings) -> Lines:
+    """BeamAlign3GPP-v0 where the agent chooses its probes."""
     rows = [("all 64 beams", "exhaustive-3gpp"), ("its own choice", "rsrp-tracker-3gpp")]
     rows += [
         (f"budget {k}", f"{name}-3gpp.K{k}")
@@ -172,6 +179,7 @@ def closed_loop(found: Findings) -> Lines:
 
 
 def delays(found: Findings) -> Lines:
+    """Prediction across a delay, against a stale exhaustive search."""
     lines = [["delay in slots", "exhaustive, 64 probes", "rsrp-tracker, Set B", "paired difference"]]
     for delay in studies.DELAYS:
         stale, predicted = (found.draws(f"{name}.delay{delay}") for name in ("exhaustive", "rsrp-tracker"))
@@ -182,6 +190,7 @@ def delays(found: Findings) -> Lines:
 
 
 def calibration(found: Findings) -> Lines:
+    """The row to which the channel's one free value was fitted."""
     powers = (10, 15, 20, 25)
     return [
         ["power-ratio", *(f"{dbm} dBm" for dbm in powers)],
@@ -191,6 +200,7 @@ def calibration(found: Findings) -> Lines:
 
 
 def replication(found: Findings) -> Lines:
+    """Our results beside those of Ma et al."""
     lines = [["agent", "seeds", "G_N in slots 6 to 10", "Ma et al.", "difference"]]
     for name in (*studies.BASELINES, "sampled-dnn", "cnn", "cnn-lstm", "ca-lstm", *studies.ADAPTIVE):
         ours, theirs = found.draws(name).interval(), published_gain(name)
@@ -202,6 +212,8 @@ def replication(found: Findings) -> Lines:
 
 
 def claims(found: Findings) -> Lines:
+    """The attention paper's other claims, each with a verdict."""
+
     def ahead(
         claim: str, first: str, second: str, metric: str = "gain_converged", slots: slice = slice(None)
     ) -> list[str]:
@@ -228,6 +240,7 @@ def claims(found: Findings) -> Lines:
 
 
 def recipes(found: Findings) -> Lines:
+    """What the two recipes reach, and how long they take."""
     paper = found.results["cnn-lstm.paper"].facts["training"]["seconds"]
     lines = [["cnn-lstm", "G_N in slots 6 to 10", "against the paper's recipe", "seconds", "share of the time"]]
     for variant, recipe in RECIPES.items():
@@ -239,6 +252,7 @@ def recipes(found: Findings) -> Lines:
 
 
 def by_recipe(found: Findings) -> Lines:
+    """Each published network under both recipes."""
     lines = [["agent", "Ma et al.", RECIPES[".paper"], RECIPES[""]]]
     for name in studies.PUBLISHED:
         theirs, ours = published_gain(name) or 0, (found.mean(f"{name}.paper"), found.mean(name))
@@ -255,16 +269,19 @@ def _gain_and_cost(found: Findings, title: str, names: dict[str, str]) -> Lines:
 
 
 def refinement(found: Findings) -> Lines:
+    """Top-k refinement."""
     return _gain_and_cost(found, "ca-lstm", {f"--top_k={k}": f"ca-lstm.top{k}" for k in studies.TOP_K})
 
 
 def fine_tuned(found: Findings) -> Lines:
+    """The points away from 15 dBm and K = 7."""
     names = {f"ca-lstm at {dbm} dBm": f"ca-lstm.{dbm}dBm" for dbm in studies.OTHER_POWERS}
     names |= {f"ca-lstm-enhanced-onc, K = {k}": f"ca-lstm-enhanced-onc.K{k}" for k in studies.OTHER_BUDGETS}
     return _gain_and_cost(found, "fine-tuned from the default's weights", names)
 
 
 def trackers(found: Findings) -> Lines:
+    """The trackers by their budgets."""
     names: dict[str, str] = {}
     for name, budgets in studies.TRACKER_BUDGETS.items():
         label = str(found.studies[name].row)
@@ -273,6 +290,7 @@ def trackers(found: Findings) -> Lines:
 
 
 def margins(found: Findings) -> Lines:
+    """Paired differences between the leading agents."""
     fixed = {k: f"neural-tracker-wide.K{k}" for k in studies.TRACKER_BUDGETS["neural-tracker-wide"]}
     best = max(fixed, key=lambda k: found.mean(fixed[k], "reward"))
     pairs = [("neural-tracker", other, "") for other in ("bayes-tracker", "brnn-lstm")]
@@ -285,6 +303,7 @@ def margins(found: Findings) -> Lines:
 
 
 def access(found: Findings) -> Lines:
+    """Access time, loss and energy in BeamAccess-v0."""
     names = {name: f"{name}-access" for name in (*studies.ACCESS_SEARCHES, "brnn-lstm")}
     names["brnn-lstm --readout=last-position"] = "brnn-lstm-access.last"
     names["brnn-lstm --head=classification"] = "brnn-lstm-access.classification"
@@ -305,6 +324,7 @@ def access(found: Findings) -> Lines:
 
 
 def generalisation(found: Findings) -> Lines:
+    """The shipped weights in each named scenario."""
     lines = [["agent", *studies.SCENARIOS]]
     for name in studies.TRAVELLERS:
         lines.append(

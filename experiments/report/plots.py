@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import matplotlib as mpl
 import numpy as np
@@ -150,8 +150,10 @@ def _with_fonts(svg: str) -> str:
 
     faces, options = "", subset.Options()
     options.drop_tables += ["FFTM"]
-    for style in ("normal", "italic"):
-        font = ttLib.TTFont(font_manager.findfont(font_manager.FontProperties(FONT, style)), recalcTimestamp=False)
+    for style in cast(Any, ("normal", "italic")):
+        font = ttLib.TTFont(
+            font_manager.findfont(font_manager.FontProperties(family=FONT, style=style)), recalcTimestamp=False
+        )
         subsetter = subset.Subsetter(options)
         subsetter.populate(text=svg)
         subsetter.subset(font)

@@ -69,7 +69,7 @@ def test_top_k_puts_the_served_beam_first_and_breaks_ties_by_index(capsys):
             [np.isin(best, [10, 0, 1, 2][:k]).mean() for k in (1, 2, 4)]
         )
     assert evaluate("power-ratio", episodes=2).metrics["top2"] is None
-    assert capsys.readouterr() == ("", "")
+    assert capsys.readouterr().out == ""
 
 
 def test_parameters_and_flops_by_hand():

@@ -193,10 +193,11 @@ for env_id, settings in [("BeamAlign-v0", {}), ("BeamAlign-v0", {"slots": 30, "m
 
 def test_the_run_that_compiles_the_kernels_equals_the_runs_that_load_them(tmp_path):
     command, env = [sys.executable, "-c", PRINT_A_DIGEST_OF_PLAY], os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    compiled = subprocess.check_output(command, env=env).split()
-    assert len(compiled) == 3
+    compiled, loaded = (subprocess.run(command, env=env, capture_output=True, check=True) for _ in range(2))
+    assert len(compiled.stdout.split()) == 3
     assert list(tmp_path.rglob("*.nbc"))
-    assert subprocess.check_output(command, env=env).split() == compiled
+    assert loaded.stdout == compiled.stdout
+    assert (compiled.stderr.count(b"compiling"), loaded.stderr) == (1, b"")
 
 
 def test_draws_match_their_references():

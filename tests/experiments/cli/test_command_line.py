@@ -137,7 +137,7 @@ def test_two_seeds_share_no_episode(cli):
         ("leaderboard --over budget=2,4 --budget 3", "given twice"),
         ("leaderboard --metric speed", "unknown metric"),
         ("evaluate --agent exhaustive --env_id=BeamAlign3GPP-v0 --env.scenario=bm-case1", "needs first_probes"),
-        ("evaluate --agent hold --env_id=BeamAlign3GPP-v0 --env.scenario=bm-case2", "needs probe_codebook"),
+        ("evaluate --agent hold --env_id=BeamAlign3GPP-v0 --env.scenario=bm-case2", "one round"),
         ("evaluate --agent strongest --env_id=BeamAlign3GPP-v0 --env.scenario=bm-case1 --budget 8", "below the 16"),
         ("evaluate --agent neural-tracker --env_id=BeamAlign3GPP-v0", "line of elements"),
         ("evaluate --agent random --env_id=BeamAccess-v0 --env.channel=uma", "cannot answer channel"),
