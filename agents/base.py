@@ -67,7 +67,7 @@ class BuiltIn:
         self, settings: Settings, options: Any, asked: Mapping[str, Any] | None = None, **switches: Any
     ) -> None:
         if self.needs_array and not settings.source.has_array:
-            raise InputError(f"it needs the beams of a known array, which {settings.source.title} lacks")
+            raise InputError("it needs the beams of a known array, which a log of powers or of best beams lacks")
         if self.needs_line and settings.source.planar:
             raise InputError("it needs a line of elements; rsrp-tracker follows a user on a planar array")
         vars(self).update(switches)
@@ -94,6 +94,9 @@ class BuiltIn:
 
     def build(self) -> None:
         """Make what the agent needs, once `settings` holds its probing."""
+
+    def rewind(self) -> None:
+        """Forget earlier episodes. Each evaluation does this first, so that it does not depend on earlier ones."""
 
     def state_fields(self) -> list[tuple[Any, ...]]:
         """The fields of the state, as NumPy takes them. They start at zero."""

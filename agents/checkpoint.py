@@ -31,7 +31,9 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     """Write a checkpoint, whole or not at all."""
     arrays = {name: np.asarray(array, order="C") for name, array in checkpoint.arrays.items()}
-    facts = checkpoint.facts | {"format": FORMAT, "crc32": _checksum(arrays)}
+    paired = [name for name, array in arrays.items() if array.dtype.kind == "c"]  # safetensors holds only real numbers
+    arrays |= {name: np.stack([arrays[name].real, arrays[name].imag], -1) for name in paired}
+    facts = checkpoint.facts | {"format": FORMAT, "crc32": _checksum(arrays), "complex": paired}
     write_whole(path, save(arrays, {"beam_align": json.dumps(facts)}))
 
 
@@ -51,7 +53,9 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
         raise InputError(f"{path} has checkpoint format {version}, and this release reads up to {FORMAT}")
     if checksum != _checksum(arrays):
         raise InputError(f"{path} is damaged: its arrays do not match their checksum")
-    return Checkpoint(arrays, facts)
+    return Checkpoint(
+        arrays | {name: arrays[name] @ np.array([1, 1j], np.complex64) for name in facts.get("complex", ())}, facts
+    )
 
 
 def under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:

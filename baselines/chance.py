@@ -22,7 +22,6 @@ class Random(Blind):
         self.rewind()
 
     def rewind(self) -> None:
-        """Start the streams again. Each evaluation does this first, so that it does not depend on earlier ones."""
         self.streams = np.random.PCG64(self.options.seed)
 
     def state_fields(self) -> list[tuple[Any, ...]]:

@@ -10,7 +10,7 @@ from beam_align.agents.base import Agent
 from beam_align.experiments import training
 from beam_align.experiments.boards import Contest, Entry, build_board
 from beam_align.experiments.evaluation import score_and_store, try_budget
-from beam_align.experiments.players import load_player
+from beam_align.experiments.loading import load_player
 from beam_align.experiments.ranking import Board
 from beam_align.experiments.registry import agent_names
 from beam_align.experiments.results import Result, load_result

@@ -1,5 +1,6 @@
 """Which rows a leaderboard has: the built-in agents, the user's agents and checkpoints, and stored results."""
 
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,8 +12,8 @@ from tqdm import tqdm
 from beam_align.agents.checkpoint import SHIPPED
 from beam_align.experiments import recorded
 from beam_align.experiments.evaluation import score
+from beam_align.experiments.loading import load_player
 from beam_align.experiments.metrics import metric_named
-from beam_align.experiments.players import load_player
 from beam_align.experiments.ranking import Board, Ranking, Row, incomparable
 from beam_align.experiments.records import method_of
 from beam_align.experiments.registry import ORACLE, agent_names, spec_of
@@ -36,7 +37,6 @@ class Entry:
     options: dict[str, Any] = field(default_factory=dict)
     label: str | None = None
     result: Result | None = None
-    optional: bool = False  # whether it is left out, and not an error, if it can never play
 
 
 @dataclass(frozen=True)
@@ -90,41 +90,41 @@ class Contest:
 
 
 def build_board(contest: Contest, over: Mapping[str, Sequence[Any]] | None = None, metric: str = "reward") -> Board:
-    """Play every entry at every point. One that can play only at some points is left out of the others, aloud."""
+    """Play every entry at every point. Whatever cannot play a point is left out of it, aloud.
+
+    An agent that the user named, and that can play no point, is an error.
+    """
     metric_named(metric)
     name, values = _axis(contest, over)
     points = [contest.at(name, value) for value in values]
-    names = agent_names(contest.env_id)
-    for wrong in set(contest.only or ()) - set(names):
-        raise unknown("agent", wrong, names)
     settings = [point.settings() for point in points]
-    asked = [entry.agent for entry in contest.entries if isinstance(entry.agent, str) and not entry.checkpoint]
-    names = [one for one in names if (contest.only is None or one in contest.only) and one not in (ORACLE, *asked)]
+    for wrong in set(contest.only or ()) - set(agent_names(contest.env_id)):
+        raise unknown("agent", wrong, agent_names(contest.env_id))
+    asked = [entry for entry in contest.entries if entry.agent != ORACLE]
+    taken = [ORACLE, *(entry.agent for entry in asked if isinstance(entry.agent, str) and not entry.checkpoint)]
+    names = [
+        one for one in agent_names(contest.env_id) if one not in taken and (contest.only is None or one in contest.only)
+    ]
+    rows = [[Row([point.play(Entry(ORACLE))], ORACLE)] for point in points]
     # What the user asked for comes first, so that a mistake in it is reported at once.
-    entries = [*(entry for entry in contest.entries if entry.agent != ORACLE), *_built_in(names, contest, settings[0])]
-    references = [point.play(Entry(ORACLE)) for point in points]
-    rows = [[Row([reference], ORACLE)] for reference in references]
-    left_out: list[str] = []
+    entries, left_out, untrained = [*asked, *_built_in(names, settings[0])], list[str](), []
     with tqdm(total=len(entries) * len(points), desc="leaderboard", leave=False, delay=1, disable=None) as bar:
         for entry in entries:
             errors = []
-            for point, value, reference, played in zip(points, values, references, rows, strict=True):
+            for point, value, played in zip(points, values, rows, strict=True):
                 try:
-                    _add(played, entry, point.play(entry).first(len(reference.gain)))
+                    _add(played, entry, point)
                 except InputError as error:
                     errors.append(f"at {name}={value}, {error}" if name else str(error))
                 bar.update()
-            if len(errors) == len(points) and not entry.optional:
+            if len(errors) < len(points):
+                left_out += errors
+            elif entry in asked or (contest.only and not entry.label):
                 raise InputError(errors[0])
-            left_out += errors[:1] if len(errors) == len(points) else errors
-    for point, played in zip(points, rows, strict=True):
-        played += _recorded(set(names) - {row.results[0].facts["agent"] for row in played}, played[0].results[0], point)
-    shown = {row.results[0].facts["agent"] for played in rows for row in played}
-    untrained = [one for one in names if one not in shown and not spec_of(one, contest.env_id).plays_at_once]
-    if untrained and contest.only:
-        raise InputError(
-            f"{untrained[0]} has no weights and no recorded result for this board; train it, and give its checkpoint"
-        )
+            elif spec_of(entry.agent, contest.env_id).plays_at_once:
+                left_out.append(errors[0])
+            else:
+                untrained.append(entry.agent)
     if untrained:
         left_out.append(f"{', '.join(untrained)}: no weights ship, and no result is recorded for this board")
     rankings = [(value, Ranking(played)) for value, played in zip(values, rows, strict=True)]
@@ -148,21 +148,18 @@ def _axis(contest: Contest, over: Mapping[str, Sequence[Any]] | None) -> tuple[s
     return name, values
 
 
-def _built_in(names: list[str], contest: Contest, settings: Settings) -> Iterator[Entry]:
-    """Each built-in agent that can play without being trained, on each track that it has weights for."""
-    chooses = settings.source.has_channels and not settings.fixed_probes and "probe_codebook" not in contest.env
+def _built_in(names: list[str], settings: Settings) -> Iterator[Entry]:
+    """Each of these agents, and again on the wide track if it has weights for that."""
+    s = settings
+    chooses = s.source.has_channels and not (s.fixed_probes or s.source.planar or s.is_changed("probe_codebook"))
     for name in names:
-        if spec_of(name, settings.env_id).plays_at_once:
-            has_record = name in recorded.agents(settings.env_id)
-            yield Entry(name, optional=contest.only is None or has_record)
-        wide = settings.task.answers.get("probe_codebook", ["wide"])
+        yield Entry(name)
         if (
             chooses
-            and "wide" in wide
-            and not settings.source.planar
+            and "wide" in s.task.answers.get("probe_codebook", ["wide"])
             and (SHIPPED / f"{name}-wide.safetensors").exists()
         ):
-            yield Entry(name, env={"probe_codebook": "wide"}, label=f"{name} (wide)", optional=True)
+            yield Entry(name, env={"probe_codebook": "wide"}, label=f"{name} (wide)")
 
 
 def _label(entry: Entry, result: Result) -> str:
@@ -170,30 +167,28 @@ def _label(entry: Entry, result: Result) -> str:
     return entry.label or result.facts["agent"] + (f" ({Path(place).resolve().name})" if place else "")
 
 
-def _add(rows: list[Row], entry: Entry, result: Result) -> None:
-    """Add a row, or a seed to the row of runs that differ from this one in nothing else."""
+def _add(rows: list[Row], entry: Entry, contest: Contest) -> None:
+    """Add an entry's row; or, for a run that differs from another only in its seed, add it to that one's row."""
+    reference = rows[0].results[0]
+    by_name = isinstance(entry.agent, str) and not (entry.checkpoint or entry.env or entry.options)
+    if by_name and (stored := _recorded(entry.agent, reference, contest.budget)):
+        rows.append(Row(stored, entry.label or entry.agent, recorded=True))
+        return
+    result = contest.play(entry).first(len(reference.gain))
     label = _label(entry, result)
-    if cause := incomparable(rows[0].results[0], result):
+    if cause := incomparable(reference, result):
         raise InputError(f"cannot rank {label} on this leaderboard: {cause}")
-    for row in rows if entry.label is None and result.facts["training"] and (entry.result or entry.checkpoint) else ():
-        seeds = [(other.facts["training"] or {}).get("seed") for other in row.results]
-        if row.label.startswith(f"{result.facts['agent']} (") and method_of(row.results[0].facts) == method_of(
-            result.facts
-        ):
-            if result.folder and result.folder.resolve() in [
-                other.folder and other.folder.resolve() for other in row.results
-            ]:
-                return
-            if result.facts["training"]["seed"] not in seeds and not row.label.endswith(" (wide)"):
-                row.results.append(result)
-                return
-    taken = {row.label for row in rows}
-    rows.append(
-        Row(
-            [result],
-            next(one for n in range(len(rows) + 1) if (one := f"{label} #{n + 1}" if n else label) not in taken),
-        )
-    )
+    pools = entry.label is None and bool(result.facts["training"] and (entry.result or entry.checkpoint))
+    for row in (
+        row for row in rows if pools and row.pools and method_of(row.results[0].facts) == method_of(result.facts)
+    ):
+        seeds = {other.facts["training"]["seed"]: other for other in row.results}
+        if (twin := seeds.get(result.facts["training"]["seed"])) is None:
+            row.results.append(result)
+        if twin is None or (twin.folder and result.folder and twin.folder.samefile(result.folder)):
+            return
+    labels = (f"{label} #{count}" if count > 1 else label for count in itertools.count(1))
+    rows.append(Row([result], next(one for one in labels if one not in {row.label for row in rows}), pools=pools))
 
 
 def _like_budget(result: Result, budget: int) -> bool:
@@ -201,12 +196,8 @@ def _like_budget(result: Result, budget: int) -> bool:
     return result.facts["options"].get("budget", budget) == budget and result.probes[:, 1:].max(initial=0) <= budget
 
 
-def _recorded(names: set[str], reference: Result, contest: Contest) -> list[Row]:
-    """The recorded rows of these agents that are for this board. Under a budget, they are those that take just that."""
-    rows = []
-    for name, results in recorded.board_rows(
-        names, reference, lambda result: not incomparable(reference, result)
-    ).items():
-        if contest.budget is None or all((result.probes[:, 1:] == contest.budget).all() for result in results):
-            rows.append(Row(results, name, recorded=True))
-    return rows
+def _recorded(agent: str, reference: Result, budget: int | None) -> list[Result]:
+    """An agent's recorded results, one for each seed, if they are for this board. A budget must be taken in full."""
+    results = recorded.row(agent, len(reference.gain), lambda result: not incomparable(reference, result))
+    takes = [result.probes[:, 1:] for result in results]
+    return results if budget is None or all(probes.size and (probes == budget).all() for probes in takes) else []

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from beam_align.agents.base import BuiltIn
 from beam_align.agents.learner import Learner
 from beam_align.agents.play import play
 from beam_align.experiments.players import Player
@@ -44,7 +45,8 @@ def score(
     rows = rows if batch_size is None else check_whole("batch_size", batch_size, 1)
     gain, snr_db = np.full((2, len(numbers), settings.slots), np.nan, np.float32)
     probes, rank, envs = np.zeros(gain.shape, np.int32), np.full(gain.shape, -1, np.int16), None
-    getattr(agent, "rewind", lambda: None)()
+    if isinstance(agent, BuiltIn):
+        agent.rewind()
     with tqdm(total=len(numbers), desc=player.name, unit=" episodes", leave=False, delay=1, disable=None) as bar:
         for start in range(0, len(numbers), rows):
             batch = slice(start, start + rows)

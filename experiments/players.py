@@ -1,27 +1,24 @@
-"""From an agent, settings and a checkpoint to a player: an agent that is ready, with all that made it."""
+"""A player: an agent that is ready, with all that made it and all that the evaluator must know about it."""
 
 import inspect
-import os
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from beam_align.agents.base import Budgeted
-from beam_align.agents.checkpoint import SHIPPED, WEIGHTS_FILE, Checkpoint, load_checkpoint, prefixed, under
+from beam_align.agents.checkpoint import SHIPPED, Checkpoint, prefixed, under
 from beam_align.agents.learner import beams_of, probes_of
-from beam_align.experiments import migrations, records
+from beam_align.experiments import records
 from beam_align.experiments.registry import Spec, spec_of
-from beam_env import ALIGN, SCENARIOS, InputError, Settings, codebook, make_settings
+from beam_env import ALIGN, InputError, Settings, codebook, make_settings
 from beam_env.errors import unknown
 from beam_env.fields import checked, options_of
 from beam_env.own_beams import OwnBeams
 from beam_env.settings import PROBING, read_keywords
-from beam_env.traits import READING
 
-_BUDGET = options_of(Budgeted)["budget"]
+BUDGET = options_of(Budgeted)["budget"]
 _PLAYER = "_beam_align_player"  # the attribute by which an agent that was handed out remembers what made it
 
 
@@ -39,6 +36,7 @@ class Player:
     seen: dict[str, np.ndarray] = field(default_factory=dict)  # marks of the recorded slots that it was trained on
     training: dict[str, Any] | None = None  # how its weights were made
     weights: str | None = None  # their checksum
+    came_ready: bool = False  # whether the user made the agent
 
     @property
     def name(self) -> str:
@@ -94,10 +92,8 @@ class Player:
                 if not np.all(np.abs(array) <= np.finfo(np.float16).max):
                     raise FloatingPointError(f"training failed: the weights {name} diverged; try a lower --lr")
                 weights[name] = array.astype(np.float16)
-            elif array.dtype.kind == "c":  # safetensors has no complex128
-                weights[name] = array.astype(np.complex64)
         given = {name: value for name, value in self.given.items() if name != "split"}
-        own = {name: np.asarray(value).view(float) for name, value in given.items() if isinstance(value, OwnBeams)}
+        own = {name: np.asarray(value) for name, value in given.items() if isinstance(value, OwnBeams)}
         if self.chosen.source.data:
             records.remember(self.chosen.source.data, str(self.chosen.traces))
             given["traces"] = Path(str(self.chosen.traces)).name
@@ -111,15 +107,16 @@ class Player:
         if not self.spec.has_weights:
             raise InputError(f"{self.name} has no weights, so it takes no checkpoint")
         tied = stored.facts["tied_to"]
-        self._refuse_other({name: value for name, value in tied.items() if name not in PROBING}, origin)
+        self.refuse_other({name: value for name, value in tied.items() if name not in PROBING}, origin)
         self.agent.load(weights := under("weights.", stored.arrays))  # which may change a user's agent's probing
         # Format 1 tied a built-in agent to all but what it could not change then, and a user's class to nothing.
         complete = self.spec.built_in or stored.facts.get("complete_ties", True)
-        self._refuse_other(dict.fromkeys(self.ties() if complete else ()) | tied, origin)
+        self.refuse_other(dict.fromkeys(self.ties() if complete else ()) | tied, origin)
         self.seen, self.training = under("seen.", stored.arrays), stored.facts["training"]
         self.weights = records.arrays_checksum(weights)
 
-    def _refuse_other(self, tied: dict[str, Any], origin: object) -> None:
+    def refuse_other(self, tied: dict[str, Any], origin: object) -> None:
+        """Refuse weights that are tied to other settings than its own."""
         now = records.plain(beams_of(self.chosen)) | self.ties()
         causes = [
             f"{'the usual ' + name if value is None else f'{name}={value}'}, not {now.get(name) or 'the usual'}"
@@ -127,7 +124,9 @@ class Player:
             if now.get(name) != value
         ]
         if causes:
-            raise InputError(f"{origin} was trained for {' and '.join(causes)}; train {self.name} with these settings")
+            raise InputError(
+                f"{origin} was trained for {' and '.join(causes[:2])}; train {self.name} with these settings"
+            )
 
     def shipped(self) -> Path:
         """The file of the weights that ship for it."""
@@ -141,20 +140,19 @@ class Player:
 
     def handed_out(self) -> Any:
         """The agent, marked so that `load_player` knows its settings and what it was trained on."""
-        vars(self.agent).setdefault("probing", getattr(self.agent, "probing", {}))
         self.agent.probing = {k: np.asarray(v) if isinstance(v, OwnBeams) else v for k, v in self._probing().items()}
         vars(self.agent)[_PLAYER] = self
         return self.agent
 
-    @property
-    def handed_back(self) -> "Player | None":
-        """What made its agent, if that had been handed out before."""
-        return getattr(self.agent, "__dict__", {}).get(_PLAYER)
-
     def _probing(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in self.asked.items() if name not in self.chosen.task.unused
-        } | self.agent.probing
+        return {name: value for name, value in self.asked.items() if name not in self.chosen.task.unused} | getattr(
+            self.agent, "probing", {}
+        )
+
+
+def maker_of(agent: Any) -> Player | None:
+    """What made an agent, if it is an instance that has been handed out."""
+    return getattr(agent, "__dict__", {}).get(_PLAYER)
 
 
 def is_instance(agent: Any) -> bool:
@@ -185,9 +183,9 @@ def new_player(agent: Any, env_id: str | None, env: dict[str, Any], options: dic
         )
     options = {key: value for key, value in options.items() if value is not None}
     # The budget caps every agent, so it is the one option that an agent need not take.
-    budget = checked(_BUDGET, options.get("budget") if "budget" in accepted else options.pop("budget", None))
+    budget = checked(BUDGET, options.get("budget") if "budget" in accepted else options.pop("budget", None))
     made, options = (agent, {}) if ready else spec.make(settings, options, asked)
-    player = Player(spec, made, given, settings, asked, options, budget)
+    player = Player(spec, made, given, settings, asked, options, budget, came_ready=ready)
     if ready and isinstance(own := getattr(agent, "settings", None), Settings):
         for cause in records.differing(beams_of(own), beams_of(settings), beams_of(settings)):
             raise InputError(
@@ -195,124 +193,3 @@ def new_player(agent: Any, env_id: str | None, env: dict[str, Any], options: dic
             )
     player.settings  # noqa: B018 - refuses probing that the agent cannot follow
     return player
-
-
-def read_checkpoint(path: str | Path, agent: Any = None) -> Checkpoint:
-    """Read a checkpoint of any format, unless it belongs to another agent."""
-    stored = load_checkpoint(path)
-    if "agent" not in stored.facts:
-        raise InputError(f"{path} holds the progress of an unfinished run; run the same command again")
-    if stored.facts["format"] == 1:
-        stored = migrations.checkpoint(stored, Path(path) / WEIGHTS_FILE if Path(path).is_dir() else Path(path))
-    owner = stored.facts["agent"]
-    name = owner if agent is None else agent if isinstance(agent, str) else spec_of(agent).name
-    # A script's class is __main__:Mine while the script runs, and script:Mine when it is imported.
-    if name != owner and not ("__main__" in name + owner and name.split(":")[-1] == owner.split(":")[-1]):
-        raise InputError(f"{path} belongs to the agent {owner}, not to {name}")
-    return stored
-
-
-def load_player(
-    agent: Any,
-    checkpoint: str | os.PathLike[str] | None = None,
-    env_id: str | None = None,
-    env: dict[str, Any] | None = None,
-    options: dict[str, Any] | None = None,
-    inherit: bool = True,
-) -> Player:
-    """An agent with its weights: a checkpoint's, the shipped ones, or those that an instance has.
-
-    A checkpoint's options and probing hold unless others are given. With `inherit`, so do its other settings.
-    """
-    env, options = env or {}, options or {}
-    if agent is None and checkpoint is None:
-        raise InputError("name an agent, or a checkpoint")
-    if checkpoint is None and is_instance(agent) and (made := getattr(agent, "__dict__", {}).get(_PLAYER)):
-        return _again(replace(made, agent=agent), env_id, env, options, inherit)
-    if checkpoint is None:
-        player = new_player(agent, env_id, env, options)
-        if player.spec.has_weights and not is_instance(agent):
-            with suppress(*[InputError] * getattr(player.agent, "plays_untrained", False)):
-                player.restore(read_checkpoint(player.shipped()), f"the shipped {player.name}")
-        return player
-    path = Path(checkpoint).expanduser()
-    if agent is not None and not is_instance(agent) and ":" in (spec := spec_of(agent, env_id or ALIGN)).name:
-        with_own_file = "checkpoint" in spec.defaults
-        with suppress(InputError):
-            with_own_file &= not (spec.has_weights and load_checkpoint(path))
-        if with_own_file:
-            return new_player(agent, env_id, env, options | {"checkpoint": str(checkpoint)})
-    stored = read_checkpoint(path, agent)
-    facts, agent = stored.facts, stored.facts["agent"] if agent is None else agent
-    env_id = env_id or (facts["env_id"] if inherit else None)
-    own = {name: np.array(array).view(complex) for name, array in under("settings.", stored.arrays).items()}
-    kept: dict[str, Any] = (
-        facts["settings"] | own if inherit else {k: own.get(k, v) for k, v in facts["probing"].items()}
-    )
-    if inherit and facts["data"] and "traces" not in env:
-        read = {name: value for name, value in kept.items() if name in READING | {"narrow_beams"}}
-        kept["traces"] = records.find(
-            facts["data"],
-            kept["traces"],
-            path,
-            lambda at: make_settings(**read | {"traces": at}).source.data,
-            "env.traces",
-        )
-    defaults = {} if is_instance(agent) else spec_of(agent, env_id or ALIGN).defaults
-    remembered = {} if is_instance(agent) else _stored_options(facts["options"], defaults, options, path)
-    player = new_player(agent, env_id, _overridden(kept, env, env_id, facts["data"]), remembered | options)
-    player.budget = checked(_BUDGET, options.get("budget"))
-    player.restore(stored, checkpoint)
-    return player
-
-
-def _again(made: Player, env_id: str | None, env: dict[str, Any], options: dict[str, Any], inherit: bool) -> Player:
-    """An agent that `make_agent` or `train` handed out: itself, or its like for other settings or options."""
-    env_id = env_id or (made.chosen.env_id if inherit else None)
-    env = _overridden(made.given if inherit else made.asked, env, env_id, made.chosen.source.data)
-    if made.options or made.spec.built_in:
-        same = make_settings(env_id or ALIGN, **env).replace(split=None) == made.chosen.replace(split=None)
-        if not same or options:
-            player = new_player(made.spec, env_id, env, made.options | options)
-            if made.spec.has_weights and hasattr(made.agent, "weights"):
-                arrays = prefixed("weights.", made.agent.weights()) | prefixed("seen.", made.seen)
-                player.restore(Checkpoint(arrays, {"tied_to": made.ties(), "training": made.training}), made.name)
-            return replace(player, budget=checked(_BUDGET, options.get("budget", made.budget)))
-    player = new_player(made.agent, env_id, env, options)
-    if made.spec.has_weights:
-        player._refuse_other(made.ties(), made.name)
-    return replace(
-        made, given=player.given, chosen=player.chosen, asked=player.asked, budget=player.budget or made.budget
-    )
-
-
-def _overridden(kept: dict[str, Any], env: dict[str, Any], env_id: str | None, data: str | None) -> dict[str, Any]:
-    """Stored settings under those that are given now, be it one by one or through a scenario."""
-    values = read_keywords(env)
-    replaced = set(SCENARIOS[values.get("scenario") or "default"]) | set(PROBING if values.get("fixed_probes") else ())
-    merged = {name: value for name, value in kept.items() if name not in replaced} | env
-    if "traces" not in env:
-        return merged
-    # How the old file had to be read holds for another one only if that cannot be read without.
-    fresh = {name: value for name, value in merged.items() if name in env or name not in READING}
-    with suppress(InputError):
-        if make_settings(env_id or ALIGN, **merged).source.data == data:
-            return merged
-    with suppress(InputError):
-        make_settings(env_id or ALIGN, **fresh)
-        return fresh
-    return merged
-
-
-def _stored_options(
-    stored: dict[str, Any], defaults: dict[str, Any], given: dict[str, Any], near: Path
-) -> dict[str, Any]:
-    """The stored options that are not today's defaults, in the form that the constructor takes."""
-    options = {}
-    for name, value in stored.items():
-        if name in given or (name in defaults and value == records.options_record({name: defaults[name]})[name]):
-            continue
-        if isinstance(value, dict) and value.keys() == {"file", "checksum"}:
-            value = records.find(value["checksum"], value["file"], near, records.file_checksum, name)
-        options[name] = tuple(value) if isinstance(value, list) and isinstance(defaults.get(name), tuple) else value
-    return options

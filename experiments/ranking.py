@@ -30,6 +30,7 @@ class Row(NamedTuple):
     results: list[Result]
     label: str
     recorded: bool = False
+    pools: bool = False  # whether further seeds of the same training join it
 
 
 def incomparable(reference: Result, result: Result) -> str:

@@ -40,11 +40,6 @@ def facts(name: str) -> dict[str, Any]:
     return dict(_index()[name]["facts"])
 
 
-def agents(env_id: str) -> set[str]:
-    """The agents that have a recorded row on the leaderboard of this id."""
-    return {one["facts"]["agent"] for one in _index().values() if one["row"] and one["facts"]["env_id"] == env_id}
-
-
 def _truth(facts: Mapping[str, Any], episodes: int) -> tuple[np.ndarray, np.ndarray]:
     settings = {
         name: value
@@ -73,15 +68,14 @@ def load(name: str, episodes: int | None = None) -> Result:
     return Result(known | {"episodes": count}, gain, probes.astype(np.int32), served_snr_db(best_snr_db, gain), ranks)
 
 
-def board_rows(wanted: Collection[str], reference: Result, fits: Callable[[Result], bool]) -> dict[str, list[Result]]:
-    """The results, one for each training seed, of those of these agents whose recorded rows fit a board."""
-    rows: dict[str, list[Result]] = {}
-    count = len(reference.gain)
+def row(agent: str, episodes: int, fits: Callable[[Result], bool]) -> list[Result]:
+    """The results, one for each training seed, of an agent's recorded row, if their facts fit a board."""
+    found = []
     for name, one in _index().items():
-        facts = one["facts"] | {"episodes": min(count, one["facts"]["episodes"])}
-        if one["row"] and facts["agent"] in wanted and fits(Result(facts, np.zeros(0), np.zeros(0))):
-            rows.setdefault(facts["agent"], []).append(load(name, count))
-    return rows
+        known = one["facts"] | {"episodes": min(episodes, one["facts"]["episodes"])}
+        if one["row"] and known["agent"] == agent and fits(Result(known, np.zeros(0), np.zeros(0))):
+            found.append(load(name, episodes))
+    return found
 
 
 def pack(results: Mapping[str, Result], rows: Collection[str], path: Path) -> None:

@@ -60,10 +60,18 @@ def settings_record(settings: Settings) -> dict[str, Any]:
 
 
 def options_record(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options as JSON holds them. One that names a file stands as that file's name and checksum."""
-    return {
-        name: _file_record(Path(value)) if _names_a_file(value) else plain(value) for name, value in options.items()
-    }
+    """Options as JSON holds them. A file or another object stands as its name and a checksum."""
+    return {name: _option_record(value) for name, value in options.items()}
+
+
+def _option_record(value: Any) -> Any:
+    if _names_a_file(value):
+        return _file_record(Path(value))
+    try:
+        json.dumps(value.item() if isinstance(value, np.generic) else value)
+    except TypeError:
+        return {"object": type(value).__name__, "checksum": checksum(json.dumps(plain(value)).encode())}
+    return plain(value)
 
 
 def _names_a_file(value: Any) -> bool:

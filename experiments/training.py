@@ -15,7 +15,8 @@ from beam_align.agents.checkpoint import WEIGHTS_FILE, save_checkpoint
 from beam_align.agents.learner import PROGRESS_FILE, Training
 from beam_align.experiments import records
 from beam_align.experiments.evaluation import choose_episodes, score, try_budget
-from beam_align.experiments.players import Player, is_instance, new_player, read_checkpoint
+from beam_align.experiments.loading import read_checkpoint
+from beam_align.experiments.players import Player, is_instance, maker_of, new_player
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.results import Result
 from beam_align.experiments.run_folder import claim
@@ -83,9 +84,8 @@ def prepare(plan: Plan, episodes: int | None = None) -> Prepared:
     recipe = spec.recipe(**{name: value for name, value in given.items() if value is not None})
     torch.manual_seed(check_whole("seed", plan.seed, 0))
     player = new_player(plan.agent, plan.env_id, plan.env, options)
-    if is_instance(plan.agent):
-        player.seen = dict(player.handed_back.seen) if player.handed_back else {}
-        player.weights = records.arrays_checksum(plan.agent.weights()) if player.handed_back else None
+    if before := maker_of(plan.agent):  # an instance that has been trained already
+        player.seen, player.weights = before.seen, before.weights
     if plan.init_from:
         path = player.shipped() if plan.init_from == SHIPPED_WEIGHTS else plan.init_from
         player.restore(read_checkpoint(path, plan.agent), plan.init_from)

@@ -14,12 +14,14 @@ from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, Power
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import NetworkLearner, low_precision, muon_and_adam, soft_cross_entropy
 from beam_env import SCENARIOS, InputError
+from beam_env.codebook import highest
 from beam_env.fields import Checked, option
 from beam_env.observation import align_action, read_align
 
 LABEL_SHARPNESS = 8.0
 BATCHES_A_COLLECTION = 32
-PARTS = 8  # of a collection; each has a Set B of its own
+SHARES = (0.35, 0.2, 0.45)  # of the slots with the settings' Set B, with that of bm-case1-8, and with a random one
+SLOTS = 10  # of a simulated training episode: a slot costs less than a new user
 
 
 class RsrpMlp(OnPowers, NetworkLearner):
@@ -34,7 +36,7 @@ class RsrpMlp(OnPowers, NetworkLearner):
         steps: int = option(3_000, "optimiser steps", 1, 10**9)
         batch_size: int = option(512, "slots in a step", 1, 65_536)
         lr: float = option(4e-3, "peak learning rate", 1e-12, 1e38)
-        varied: bool = option(False, "give the Set B of bm-case1-8 as much training as that of the settings")
+        varied: bool = option(False, "train on the Set B of bm-case1-8 too, as the shipped weights were")
 
     def build(self) -> None:
         sizes = [3 * self.settings.probe_beams + 1, *self.options.hidden]
@@ -56,24 +58,39 @@ class RsrpMlp(OnPowers, NetworkLearner):
     def train(self, run: Training) -> None:
         recipe, s, features = run.recipe, self.settings, self.network[0]
         features.fit(s, run)
-        own, sharpness = np.flatnonzero(self.first_probes), LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / features.contrast_db
-        sparse = SCENARIOS["bm-case1-8"]["first_probes"] if recipe.varied else own
-        if max(sparse, default=0) >= s.probe_beams:
-            raise InputError("--varied is for the beams of BeamAlign3GPP-v0")
-        rows = max(recipe.batch_size * min(BATCHES_A_COLLECTION, recipe.steps) // (PARTS * s.slots), 1)
+        sharpness, sparse = LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / features.contrast_db, self.first_probes
+        if recipe.varied:
+            if s.probe_beams <= max(beams := SCENARIOS["bm-case1-8"]["first_probes"]):
+                raise InputError("--varied is for the beams of BeamAlign3GPP-v0")
+            sparse = np.isin(np.arange(s.probe_beams), beams)
+        free = s.replace(fixed_probes=False, **{} if s.traces else {"slots": SLOTS})
+        episodes = TrainingEpisodes(
+            free, run, max(recipe.batch_size * min(BATCHES_A_COLLECTION, recipe.steps) // free.slots, 1)
+        )
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
-            sizes = np.rint(max(len(own), 2) * 2 ** rng.uniform(-1.5, 1.5, 2)).astype(int)
-            sets = [own] * 4 + [sparse] * 2 + [rng.permutation(s.probe_beams)[:size] for size in sizes]
-            parts = [TrainingEpisodes(s.replace(first_probes=beams), run, rows) for beams in sets]
-            data = [episodes.swept(episodes.numbers(PARTS * step + part)) for part, episodes in enumerate(parts)]
-            obs, gains = (
-                np.concatenate([getattr(one, name)[one.gains.any(-1)] for one in data]) for name in ("obs", "gains")
-            )
-            inputs, labels = features(read_align(obs, s)), self.tensor(gains)
-            for batch in rng.integers(len(obs), size=(2 * BATCHES_A_COLLECTION, recipe.batch_size)):
+            steps = list(episodes.played(_AnySetB(self.first_probes, sparse, rng), episodes.numbers(step)))
+            inputs = features(read_align(np.concatenate([one.obs[one.scored] for one in steps]), free))
+            labels = self.tensor(np.concatenate([one.labels[one.scored] for one in steps]))
+            for batch in rng.integers(len(labels), size=(2 * BATCHES_A_COLLECTION, recipe.batch_size)):
                 with low_precision(self.device):
                     logits = self.network[1:](inputs[batch])
                 yield soft_cross_entropy(logits, labels[batch], sharpness).mean()
 
         self.fit(run, lambda: muon_and_adam(self.network, recipe.lr), losses, recipe.steps)
+
+
+class _AnySetB:
+    """Measures, in each slot of each row, one of two sets or a random one of about their size."""
+
+    def __init__(self, own: np.ndarray, sparse: np.ndarray, rng: np.random.Generator) -> None:
+        self.own, self.sparse, self.rng = own, sparse, rng
+
+    def initial_state(self, batch: int) -> None:
+        return None
+
+    def act(self, obs: np.ndarray, state: None) -> tuple[np.ndarray, None]:
+        rows, rng = len(obs), self.rng
+        sizes = np.rint(max(self.own.sum(), 2) * 2 ** rng.uniform(-1.5, 1.2, rows))
+        sets = self.own, self.sparse, highest(rng.random((rows, len(self.own))), sizes)
+        return align_action(np.choose(rng.choice(3, (rows, 1), p=SHARES), sets), np.zeros(rows)), None

@@ -61,8 +61,10 @@ class RsrpTracker(OnPowers, ProbingLearner):
 
     @dataclass(frozen=True)
     class Recipe(Checked):
-        steps: int | None = option(None, "optimiser steps; 2,000, or 400 on a recording", 1, 10**9)
-        batch_size: int = option(64, "episodes in a step; each is played twice", 1, 4_096)
+        steps: int | None = option(None, "optimiser steps; 2,000, or 300 on a recording", 1, 10**9)
+        batch_size: int | None = option(
+            None, "episodes in a step, each played twice; 64, or 32 on a recording", 1, 4_096
+        )
         lr: float = option(5e-3, "peak learning rate", 1e-12, 1e38)
         varied: bool = option(
             False, "train with free and fixed probes and delays of 0 to 8, as the shipped weights were"
@@ -107,7 +109,11 @@ class RsrpTracker(OnPowers, ProbingLearner):
         return FORECAST_WEIGHT * (mass + 1e-6).log() + 2 * correction
 
     def train(self, run: Training) -> None:
-        recipe, s = run.recipe, self.settings
+        s = self.settings
+        steps, pairs = (300, 32) if s.traces else (2_000, 64)  # a recording has few passes, but long ones
+        run.recipe = recipe = replace(
+            run.recipe, steps=run.recipe.steps or steps, batch_size=run.recipe.batch_size or pairs
+        )
         check_step_size(2 * recipe.batch_size * (LONGEST_WINDOW if s.traces else s.slots) * self.options.width * 100)
         self.network.features.fit(s, run)
         self.sharpness = LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / self.network.features.contrast_db
@@ -120,5 +126,4 @@ class RsrpTracker(OnPowers, ProbingLearner):
             free = [{"delay_slots": delay} for delay in (1, 2, 4, 8)] + [{"slots": 20}]
             others: list[Any] = [*fixed, *free, {"fixed_probes": True, "first_probes": sparse}]
             players = players * 12 + [self.elsewhere(s.replace(**changes)) for changes in others]
-        run.recipe = replace(recipe, steps=recipe.steps or (400 if s.traces else 2_000))
         self.learn(run, [(player, player.settings, recipe.batch_size) for player in players])

@@ -12,8 +12,6 @@ from beam_env.blas import product
 from beam_env.fields import option
 from beam_env.observation import align_action, read_align
 
-DETECTION = 0.9  # the most that one probe tells about a direction
-HALF_DETECTION = 0.08  # the share of the array's full gain at which it tells half of that
 MOST_PROBES = 16
 
 
@@ -34,8 +32,6 @@ class BayesTracker(BuiltIn):
 
     def build(self) -> None:
         self.filter = AngleFilter(self.settings)
-        power = self.filter.filter.power
-        self.detection = DETECTION * power / (power + HALF_DETECTION * power.max())
 
     def state_fields(self) -> list[tuple[Any, ...]]:
         return [*self.filter.state_fields(), self.scores_field()]
@@ -43,18 +39,7 @@ class BayesTracker(BuiltIn):
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         now, ahead = self.filter.update(read_align(obs, self.settings), state)
         state["scores"] = product(self.filter.when_scored(now, state), self.filter.gains)
-        return align_action(self._probes(ahead), state["scores"].argmax(-1))
-
-    def _probes(self, uncovered: np.ndarray) -> np.ndarray:
-        """Flags of the beams that, one after the other, cover most of the predicted mass that is still uncovered."""
-        o, rows = self.options, np.arange(len(uncovered))
-        flags = np.zeros((len(rows), len(self.detection)), bool)
-        for _ in range(min(o.budget or MOST_PROBES, flags.shape[1])):
-            covered = np.where(flags, -1, product(uncovered, self.detection.T))
-            best = covered.argmax(-1)
-            worthwhile = bool(o.budget) | (o.eagerness * covered[rows, best] >= self.settings.probe_cost)
-            if not worthwhile.any():
-                break
-            flags[rows, best] |= worthwhile
-            uncovered = uncovered * (1 - self.detection[best])
-        return flags
+        o = self.options
+        least = 0 if o.budget else self.settings.probe_cost / max(o.eagerness, 1e-12)
+        flags, _ = self.filter.cover(ahead, o.budget or MOST_PROBES, least)
+        return align_action(flags, state["scores"].argmax(-1))

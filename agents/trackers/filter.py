@@ -17,6 +17,8 @@ JUMP = 1e-2  # chance that the user is anywhere else in the next slot; it lets t
 # Hypotheses on a slot: prior weight, clutter power over that of the path, and the relative spread of its amplitude.
 HYPOTHESES = ((0.5, 0.05, 0.3), (0.35, 0.4, 0.3), (0.15, 0.4, 1.5), (0.05, 2.0, 0.5))
 AMPLITUDE_MEMORY = 0.35
+DETECTION = 0.9  # the most that one probe tells about a direction
+HALF_DETECTION = 0.08  # the share of the best beam's gain at which it tells half of that
 
 
 class Motion:
@@ -75,6 +77,11 @@ class AngleFilter:
         )
         self.filter = MatchedFilter(settings, self.cells, "angle")
         self.gains = beam_gains(settings, self.filter.sines)
+        power = self.filter.power
+        self.detection = DETECTION * power / (power + HALF_DETECTION * power.max())  # [P, cells]
+        # The gain with which the first sweep is taken to meet the path.
+        first = power[codebook.first_probes(settings)].max(0, initial=1).mean()
+        self.first_gain = settings.num_wide if isinstance(settings.probe_codebook, str) else first
         # The rates are dense near zero. For a user that is uniform in a disc they have a heavy tail.
         steps = np.linspace(-3.2, 3.2, RATES)
         prior = np.cosh(steps) / (1 + (0.6 * np.sinh(steps)) ** 2) ** 1.5
@@ -110,6 +117,24 @@ class AngleFilter:
             belief = self.move(belief)
         return belief.sum(1) if self.settings.delay_slots else angle
 
+    def cover(self, chance: np.ndarray, most: int, least: float) -> tuple[np.ndarray, np.ndarray]:
+        """Pick, one after the other, the probe that covers most of the chance [batch, cells] that is still uncovered.
+
+        It picks at most `most`, and none that covers less than `least`. Returns their
+        flags, and what each beam covered when it was picked or would cover now, both [batch, P].
+        """
+        detection, rows = self.detection, np.arange(len(chance))
+        flags, covered = np.zeros((len(rows), len(detection)), bool), product(chance, detection.T)
+        for _ in range(min(most, len(detection))):
+            best = np.where(flags[rows], -1, covered[rows]).argmax(-1)
+            worthwhile = covered[rows, best] >= least
+            rows, best, chance = rows[worthwhile], best[worthwhile], chance[worthwhile]
+            if not len(rows):
+                break
+            flags[rows, best], chance = True, chance * (1 - detection[best])
+            covered[rows] = np.where(flags[rows], covered[rows], product(chance, detection.T))
+        return flags, covered
+
     def _likelihood(self, heard: Heard, tracked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The likelihood [batch, cells] of y = A exp(j phi) a + noise + clutter, and the likeliest A.
 
@@ -120,7 +145,7 @@ class AngleFilter:
         match = np.sqrt(explained * reach) * peak
         energy = (np.abs(heard.signal) ** 2).sum(-1, keepdims=True) * peak**2
         count = heard.measured.sum(-1, keepdims=True, dtype=np.float32)
-        mean = np.where(tracked[:, None] > 0, tracked[:, None], peak / np.float32(self.settings.num_wide**0.5))
+        mean = np.where(tracked[:, None] > 0, tracked[:, None], peak / np.float32(self.first_gain**0.5))
         logs, amplitudes = [], []
         for weight, clutter, spread in HYPOTHESES:
             noise, stiffness = 1 + clutter * mean**2, 1 / (2 * (spread * mean) ** 2)

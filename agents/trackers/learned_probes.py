@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from beam_align.agents.learner import Training
-from beam_align.agents.trackers.features import FEATURES, OWN, Cells
+from beam_align.agents.trackers.features import FEATURES, OWN, SUBCELLS, Cells
 from beam_align.agents.trackers.network import TrackerNetwork
 from beam_align.agents.trackers.sweeps import Measured, as_tensors, beams_of_phases, chirps, learn_sweep, measure
 from beam_align.agents.training.episodes import TrainingEpisodes
@@ -26,7 +27,8 @@ from beam_env.fields import Checked, option
 from beam_env.observation import align_action, read_align
 
 SWEEP_STEPS = 1_500
-PHASE_LR = 0.02
+PHASE_LR = 0.05
+NOISE_FLOOR = 0.1  # under a pattern of mean power 1
 LABEL_SHARPNESS = 3.0
 BATCHES_A_COLLECTION = 10
 
@@ -61,7 +63,7 @@ class LearnedProbes(NetworkLearner):
 
     @dataclass(frozen=True)
     class Recipe(Checked):
-        steps: int = option(1_500, "optimiser steps", 1, 10**9)
+        steps: int = option(2_000, "optimiser steps", 1, 10**9)
         batch_size: int = option(32, "episodes in a step", 1, 2_048)
         lr: float = option(1e-2, "peak learning rate of the tracker", 1e-12, 1e38)
 
@@ -101,6 +103,14 @@ class LearnedProbes(NetworkLearner):
         own = torch.zeros(len(heard.slot), self.settings.num_narrow, OWN, device=self.device)
         if self.network.powers:
             own = self.network.powers(heard.signal.abs().clamp(min=0.03).log() + 1).view(own.shape)
+        elif not self.cells.has_phase:
+            # Noise lifts all magnitudes alike, so their correlation about the mean says more than the matched filter.
+            shapes = (torch.view_as_real(patterns).square().sum(-1).T + NOISE_FLOOR).sqrt()
+            heard_shape, shapes = (
+                functional.normalize(part - part.mean(-1, True)) for part in (heard.signal.real, shapes)
+            )
+            likeness = (heard_shape @ shapes.T).unflatten(1, (-1, SUBCELLS))
+            own = torch.cat([-(1.02 - likeness).log(), own[..., SUBCELLS:]], -1)
         return self.cells.features(heard, patterns, own)
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
@@ -116,7 +126,7 @@ class LearnedProbes(NetworkLearner):
         episodes = TrainingEpisodes(s, run, recipe.batch_size * BATCHES_A_COLLECTION)
         if self.untrained:  # the beams alone first, which is quick
             steps = min(SWEEP_STEPS, recipe.steps)
-            self._set_phases(learn_sweep(s, self.cells.directions[::2], chirps(s, self.options.budget), run, steps))
+            self._set_phases(learn_sweep(s, self.cells.directions[::2], self.options.budget, run, steps))
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             data = episodes.swept(episodes.numbers(step), channels=True)

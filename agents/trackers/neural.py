@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from beam_align.agents.checkpoint import prefixed, under
 from beam_align.agents.learner import Training
@@ -14,7 +15,7 @@ from beam_align.agents.trackers.filter import AngleFilter
 from beam_align.agents.trackers.network import LEVELS, TrackerNetwork
 from beam_align.agents.trackers.sweeps import as_tensors, beams_of_phases, chirps, learn_sweep
 from beam_align.agents.training.fitting import check_step_size
-from beam_align.agents.training.probing_policy import Outlook, ProbingLearner, ProbingOptions
+from beam_align.agents.training.probing_policy import MOST_PROBES, Exploration, Outlook, ProbingLearner, ProbingOptions
 from beam_env import InputError, Settings, codebook
 from beam_env.blas import product
 from beam_env.fields import Checked, option
@@ -22,7 +23,10 @@ from beam_env.observation import read_align
 
 SWEEP_BEAMS = 16
 SWEEP_STEPS = 1_000
-FILTER_FEATURES = 4
+SWEEP_WEAKER_DB = 8.0  # so that the sweep also serves at a lower power
+FILTER_FEATURES = 4 + LEVELS
+FIRMNESS = 3.0  # the logit of probing a beam, for each factor e by which it covers more than it costs
+RESTRAINT = 2e-4  # on the square of the network's corrections to that
 FORECAST_WEIGHT = 3.0
 COARSER_PENALTY = 3.0
 WIDE_COUNTS = (3, 4, 5, 6, 6, 8, 11, 17, 17)
@@ -46,7 +50,7 @@ class NeuralTracker(ProbingLearner):
     class Recipe(Checked):
         steps: int = option(1_400, "optimiser steps", 1, 10**9)
         batch_size: int = option(24, "episodes in a step; each is played twice", 1, 2_048)
-        lr: float = option(1e-2, "peak learning rate", 1e-12, 1e38)
+        lr: float = option(5e-3, "peak learning rate", 1e-12, 1e38)
         varied: bool = option(False, "train on many arrays, powers, speeds and channels, as the shipped weights were")
 
     needs_line = True
@@ -78,18 +82,20 @@ class NeuralTracker(ProbingLearner):
         self.cells, book = Cells(s), codebook.book(s, self.named)
         self.patterns = self.cells.patterns(torch.from_numpy(self.probed.weights.astype(np.complex64)))
         levels = [book.level(grid) for grid in book.grids[::-1][:LEVELS]]  # fine to coarse
-        self.candidates = sum(map(len, levels))
+        self.filter = AngleFilter(s) if (not wide if self.options.filter is None else self.options.filter) else None
+        # The filter weighs every beam, and the network corrects those of its levels.
+        self.candidates = s.probe_beams if self.filter else sum(map(len, levels))
         nearest = book.distances(self.served.places[self.cells.beams])
-        # For each level, the beam over each cell: counted among the candidates, and from the end of the codebook.
+        # For each level, the beam over each cell: counted from the end of the codebook.
         self.covering = np.stack([level[nearest[:, level].argmin(-1)] for level in levels], -1) - len(book)
         self.inside = torch.zeros(len(levels), s.num_narrow, self.candidates)
         for number, beams in enumerate(self.covering.T):
             self.inside[number, np.arange(s.num_narrow), beams] = 1
         self.penalty = torch.tensor(np.concatenate([[n] * len(level) for n, level in enumerate(levels)][::-1]))
-        self.filter = AngleFilter(s) if (not wide if self.options.filter is None else self.options.filter) else None
         if self.filter:
             gains = self.filter.gains[:, self.cells.beams]
             self.by_cell = np.hstack([gains**2 / (gains**2).sum(-1, keepdims=True), gains])
+            self.policy_weight = 0.8 if self.options.budget else 10.0
         if not hasattr(self, "network"):
             self.network = TrackerNetwork(self.options.width, FEATURES + FILTER_FEATURES * bool(self.filter)).eval()
 
@@ -133,11 +139,25 @@ class NeuralTracker(ProbingLearner):
             self.tensor(beliefs).unflatten(2, (2, -1)).permute(0, 3, 2, 1)
         )  # [batch, N, mass or gain, now or ahead]
         logs = (beliefs[:, :, 0] + 1e-5).log()
-        outlook, memory = self.network(torch.cat([features, 0.25 * logs + 2, 2 * beliefs[:, :, 1]], -1), memory)
-        trusted = outlook._replace(
-            serve=outlook.serve + 0.7 * logs[..., 0], forecast=outlook.forecast + 0.7 * logs[..., 1]
+        price, budget = max(self.settings.probe_cost, 1e-6) / max(self.options.eagerness, 1e-6), self.options.budget
+        _, covered = self.filter.cover(ahead, budget or MOST_PROBES, 0 if budget else price / 2)
+        merit = self.tensor(np.log(covered / price + 1e-3))  # [batch, candidates]
+        by_level = functional.pad(merit[:, self.covering].clamp(-2, 4) / 2, (0, LEVELS - self.covering.shape[1]))
+        outlook, memory = self.network(
+            torch.cat([features, 0.25 * logs + 2, 2 * beliefs[:, :, 1], by_level], -1), memory
+        )
+        with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", enabled=False):
+            choice = torch.stack([FIRMNESS * merit, self._by_candidate(outlook.choice[..., :LEVELS])], -1)
+        trusted = Outlook(
+            outlook.serve + 0.7 * logs[..., 0], outlook.forecast + 0.7 * logs[..., 1], choice, outlook.worth
         )
         return self._by_beam(trusted), memory
+
+    def _by_candidate(self, correction: Tensor) -> Tensor:
+        """[batch, candidates]: the mean, over the cells under each beam, of corrections [batch, N, LEVELS]."""
+        inside = self.inside.to(correction.device)
+        total = correction[..., : len(inside)].transpose(1, 2).flatten(1) @ inside.flatten(0, 1)
+        return total / inside.sum((0, 1)).clamp(min=1)
 
     def _by_beam(self, outlook: Outlook) -> Outlook:
         if self.settings.serve_codebook == "narrow":
@@ -147,13 +167,33 @@ class NeuralTracker(ProbingLearner):
         )
 
     def probe_scores(self, outlook: Outlook, count: Tensor) -> Tensor:
-        """The forecast mass under each beam, plus the learned correction, less a penalty for the coarser levels."""
-        inside = self.inside.to(count.device)
-        mass = outlook.forecast.detach().softmax(-1)[:, self.cells.beams] @ inside.sum(0)
+        """With the filter: the logit of probing each beam, from what it covers, plus the learned correction.
+
+        Without: the forecast mass under each beam, plus the correction, less a penalty for the coarser levels.
+        """
+        if self.filter:
+            return outlook.choice.sum(-1)
+        mass = outlook.forecast.detach().softmax(-1)[:, self.cells.beams] @ self.inside.sum(0).to(count.device)
         correction = outlook.choice[..., :LEVELS] + outlook.choice[..., LEVELS:] * (4 / count[:, None, None] - 1)
-        learned = correction[..., : len(inside)].transpose(1, 2).flatten(1) @ inside.flatten(0, 1)
-        learned = learned / inside.sum((0, 1)).clamp(min=1)
-        return FORECAST_WEIGHT * (mass + 1e-6).log() + 2 * learned - COARSER_PENALTY * self.penalty.to(count.device)
+        penalty = COARSER_PENALTY * self.penalty.to(count.device)
+        return FORECAST_WEIGHT * (mass + 1e-6).log() + 2 * self._by_candidate(correction) - penalty
+
+    def count(self, outlook: Outlook) -> np.ndarray:
+        if not self.filter:
+            return super().count(outlook)
+        return np.minimum((outlook.choice.sum(-1) > 0).sum(-1).cpu().numpy(), MOST_PROBES)
+
+    def explore(self, outlook: Outlook, typical: np.ndarray, rng: np.random.Generator) -> Exploration:
+        """With the filter and no budget, each beam is drawn by itself, and pays its way."""
+        if not self.filter or self.options.budget:
+            return super().explore(outlook, typical, rng)
+        logits, cost = outlook.choice.sum(-1), self.settings.probe_cost
+        drawn = logits.detach() + self.tensor(rng.logistic(size=logits.shape))
+        flags = (drawn > 0).float()
+        log_chance = -functional.binary_cross_entropy_with_logits(logits, flags, reduction="none").sum(-1)
+        expense = cost * logits.sigmoid().sum(-1).mean() + RESTRAINT * outlook.choice[..., 1].square().mean()
+        action = self._action(drawn, flags.sum(-1).cpu().numpy(), outlook)
+        return Exploration(action, log_chance, 0 * typical, cost * flags.sum(-1), expense)
 
     def train(self, run: Training) -> None:
         pairs, s = run.recipe.batch_size, self.settings
@@ -171,7 +211,9 @@ class NeuralTracker(ProbingLearner):
         wanted = {f"{one.num_antennas}.{_kind(one)}": one for one in sized if self.brings_sweep}
         steps = min(SWEEP_STEPS, run.recipe.steps)
         learned = {
-            name: learn_sweep(one, Cells(one).directions[::2], chirps(one, SWEEP_BEAMS), run, steps).astype(np.float16)
+            name: learn_sweep(one, Cells(one).directions[::2], SWEEP_BEAMS, run, steps, SWEEP_WEAKER_DB).astype(
+                np.float16
+            )
             for name, one in wanted.items()
             if name not in self.sweeps
         }

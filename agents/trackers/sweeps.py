@@ -17,6 +17,8 @@ from beam_env.observation import Heard
 SWEEP_BATCH = 256
 SWEEP_SLOTS = 50_000
 SWEEP_LR = 0.1
+NEAR_SHARE = 0.04  # of the beams in a row: a miss by this much is a near one
+NEAR_WEIGHT = 1.5
 
 
 class Measured(NamedTuple):
@@ -82,28 +84,40 @@ def as_tensors(heard: Heard, device: torch.device) -> Measured:
     return Measured(signal, *(torch.from_numpy(part.astype(np.float32)).to(device) for part in parts))
 
 
-def learn_sweep(settings: Settings, directions: np.ndarray, start: np.ndarray, run: Training, steps: int) -> np.ndarray:
-    """Phases [antennas, beams] with which the matched filter on these directions finds the best beam in one slot."""
+def learn_sweep(
+    settings: Settings, directions: np.ndarray, beams: int, run: Training, steps: int, weaker_db: float = 0.0
+) -> np.ndarray:
+    """Phases [antennas, beams] with which the matched filter on these directions finds the best beam in one slot.
+
+    It starts from chirps. Where it misses, it learns to miss by little, since a tracker then recovers quickly. The
+    channels are made weaker by up to `weaker_db`.
+    """
     episodes = TrainingEpisodes(settings, run, max(min(steps * SWEEP_BATCH, SWEEP_SLOTS) // settings.slots, 1))
     data = episodes.swept(episodes.numbers(0), channels=True)
     channels, gains = (torch.from_numpy(np.asarray(part)).flatten(0, 1) for part in (data.channels, data.gains))
     steering = torch.from_numpy(settings.array.steering(directions).T.astype(np.complex64))
-    expected = torch.from_numpy(beam_gains(settings, directions))
-    phases, sharpness = (
-        torch.tensor(start, dtype=torch.float32, requires_grad=True),
-        torch.tensor(2.0, requires_grad=True),
-    )
-    optimizer = adam([phases, sharpness], SWEEP_LR)
+    expected, served = torch.from_numpy(beam_gains(settings, directions)), codebook.book(settings, "narrow")
+    miss = served.distances(served.places)[:, expected.argmax(-1)] / (NEAR_SHARE * max(served.grids[0][1], 32))
+    nearness = torch.from_numpy(np.exp(-0.5 * miss**2).astype(np.float32))  # [best beam, direction]
+    phases = torch.tensor(chirps(settings, beams), dtype=torch.float32, requires_grad=True)
+    trust = torch.tensor(
+        [0.0, -3.0], requires_grad=True
+    )  # logs of a factor on the evidence, and of the clutter's share
+    optimizer = adam([phases, trust], SWEEP_LR)
     torch.manual_seed(run.derived_seed(5))
     for step in range(steps):
         optimizer.param_groups[0]["lr"] = SWEEP_LR * (1 - step / steps)
         rows, weights = torch.randint(len(gains), (SWEEP_BATCH,)), beams_of_phases(phases, settings.phase_bits)
-        heard = measure(channels[rows], weights, settings, rows)
+        weaker = 10 ** (-weaker_db / 20 * torch.rand(SWEEP_BATCH, *[1] * (channels.ndim - 1)))
+        heard = measure(channels[rows] * weaker, weights, settings, rows)
         explained, _ = correlate(heard, weights.T @ steering, settings.measurement == "complex")
-        share = explained / torch.view_as_real(heard.signal).square().sum((1, 2))[:, None]
-        choice = ((-sharpness.exp() * (1.05 - share).log()).softmax(-1) @ expected).square()
+        energy = torch.view_as_real(heard.signal).square().sum((1, 2))
+        disturbance = 10 ** (-heard.level_db / 10) + trust[1].exp() * energy
+        chance = (trust[0].exp() * explained / disturbance[:, None]).softmax(-1)
+        choice = (chance @ expected).square()
         earned = (choice * gains[rows]).sum(-1) / choice.sum(-1)
+        near = (chance * nearness[gains[rows].argmax(-1)]).sum(-1)
         optimizer.zero_grad()
-        (-(earned + 0.05).log().mean()).backward()
+        (-(earned + 0.05).log() - NEAR_WEIGHT * (near + 0.01).log()).mean().backward()
         optimizer.step()
     return (phases.detach().numpy() + np.pi) % (2 * np.pi) - np.pi

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,8 +19,7 @@ from beam_env.fields import option
 from beam_env.observation import align_action
 
 DISCOUNT = 0.6
-POLICY_WEIGHT = 0.8
-MOST_PROBES = 16
+FEWEST_PROBES, MOST_PROBES = 2, 16
 STEPS_A_ROUND = 20
 LONGEST_WINDOW = 24  # slots of a recorded pass that one training episode plays
 
@@ -32,6 +31,16 @@ class Outlook(NamedTuple):
     forecast: Tensor  # [batch, N] and in the next slot
     choice: Tensor  # [batch, ...] learned corrections to the probes' scores
     worth: Tensor  # [batch, 2] (a, b): with K probes in the next slot, the gain to come is about a - b / K
+
+
+class Exploration(NamedTuple):
+    """The probes that were drawn in one training slot."""
+
+    action: np.ndarray
+    log_chance: Tensor  # [batch] of this draw
+    scarcity: np.ndarray  # [batch] 1 / K, where the number K of probes was not the policy's choice; else 0
+    paid: Any = 0.0  # [batch] what the probes cost, where it was
+    expense: Any = 0.0  # the part of the policy's loss whose gradient is known exactly
 
 
 @dataclass(frozen=True)
@@ -46,8 +55,8 @@ class ProbingLearner(NetworkLearner):
 
     typical_counts: tuple[int, ...]  # without a budget, each training episode draws its probes a slot from these
     candidates: int  # it chooses among this many beams at the end of the probe codebook
+    policy_weight = 0.8
     sharpness: float = 2.0  # the labels are in proportion to G_N to this power
-    fewest_probes: ClassVar[int] = 2
 
     def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Outlook, Tensor]:
         """Take in one slot. Whatever needs no gradient is kept in `state`."""
@@ -70,12 +79,15 @@ class ProbingLearner(NetworkLearner):
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         outlook = self.look(obs, state)
-        if self.options.budget:
-            return self.command(outlook, np.full(len(obs), self.options.budget))
+        budget = self.options.budget
+        return self.command(outlook, np.full(len(obs), budget) if budget else self.count(outlook))
+
+    def count(self, outlook: Outlook) -> np.ndarray:
+        """How many probes [batch] are worth their cost."""
         worth = self.options.eagerness * np.maximum(outlook.worth[:, 1].cpu().numpy(), 1e-6)
         # a - b / K - cost * K peaks at K = sqrt(b / cost).
         count = np.rint(np.sqrt(worth / max(self.settings.probe_cost, 1e-12)))
-        return self.command(outlook, np.clip(count, self.fewest_probes, MOST_PROBES))
+        return np.clip(count, FEWEST_PROBES, MOST_PROBES)
 
     def _action(self, scores: Tensor, count: np.ndarray, outlook: Outlook) -> np.ndarray:
         flags = np.zeros((len(count), self.settings.probe_beams), bool)
@@ -113,28 +125,30 @@ class ProbingLearner(NetworkLearner):
 
         self.fit(run, lambda: muon_and_adam(self.network, run.recipe.lr), losses, run.recipe.steps)
 
-    def _training_counts(self, rows: int, slots: int, rng: np.random.Generator) -> np.ndarray:
-        """Probes [slots, rows]. They vary within an episode, so that the worth of one more can be learned."""
-        if self.options.budget:
-            return np.full((slots, rows), min(self.options.budget, self.candidates))
-        typical = np.tile(rng.choice(self.typical_counts, rows // 2), 2)
-        counts = np.rint(typical * np.exp(0.25 * rng.standard_normal((slots, rows))))
-        return np.minimum(np.maximum(counts, self.fewest_probes), min(MOST_PROBES, self.candidates))
+    def explore(self, outlook: Outlook, typical: np.ndarray, rng: np.random.Generator) -> Exploration:
+        """Draw the probes of one training slot. Their number varies, so that the worth of one more can be learned."""
+        spread = np.rint(typical * np.exp(0.25 * rng.standard_normal(len(typical)))).clip(FEWEST_PROBES, MOST_PROBES)
+        count = np.minimum(
+            np.full(len(typical), self.options.budget) if self.options.budget else spread, self.candidates
+        )
+        scores = self.probe_scores(outlook, self.tensor(count))
+        drawn = scores.detach() + self.tensor(rng.gumbel(size=scores.shape))
+        return Exploration(
+            self._action(drawn, count, outlook), _log_chance(scores, drawn, self.tensor(count)), 1 / count
+        )
 
     def loss(self, episodes: TrainingEpisodes, obs: np.ndarray, rng: np.random.Generator) -> Tensor:
         """Play a batch whose second half repeats the episodes of the first, with other probes."""
         envs, state = episodes.envs, self.initial_state(len(obs))
-        counts = self._training_counts(len(obs), int(envs.link.episodes.slots.max()), rng)
-        memory, outlooks, labels, log_chances = self.tensor(state["memory"]), [], [], []
-        for count in counts:
+        typical = np.tile(rng.choice(self.typical_counts, len(obs) // 2), 2)
+        memory, outlooks, labels, tries = self.tensor(state["memory"]), [], [], []
+        for _ in range(envs.link.episodes.slots.max()):
             with low_precision(self.device):
                 outlook, memory = self.advance(obs, state, memory)
-            scores = self.probe_scores(outlook, self.tensor(count))
-            drawn = scores.detach() + self.tensor(rng.gumbel(size=scores.shape))
             outlooks.append(outlook)
             labels.append(envs.beam_gains() * ~envs.link.over()[:, None])
-            log_chances.append(_log_chance(scores, drawn, self.tensor(count)))
-            obs = envs.step(self._action(drawn, count, outlook))[0]
+            tries.append(self.explore(outlook, typical, rng))
+            obs = envs.step(tries[-1].action)[0]
         serve, forecast, _, worth = (torch.stack(part) for part in zip(*outlooks, strict=True))
         gains = self.tensor(np.stack(labels))
         surprise = soft_cross_entropy(serve, gains, self.sharpness).mean()
@@ -142,16 +156,18 @@ class ProbingLearner(NetworkLearner):
             return surprise
         loss = surprise + 0.5 * soft_cross_entropy(forecast[:-1], gains[1:], self.sharpness).mean()
 
-        earned = ((2 * serve.detach()).softmax(-1) * gains).sum(-1)
-        for slot in range(len(earned) - 2, 0, -1):
-            earned[slot] += DISCOUNT * earned[slot + 1]
-        horizon = (1 - DISCOUNT ** torch.arange(len(earned) - 1, 0, -1, device=self.device)) / (1 - DISCOUNT)
-        expected = horizon[:, None] * worth[:-1, :, 0] - worth[:-1, :, 1] / self.tensor(counts[:-1])
+        tries, playing = tries[:-1], gains[1:].amax(-1)
+        earned = ((2 * serve[1:].detach()).softmax(-1) * gains[1:]).sum(-1)
+        for slot in range(len(earned) - 2, -1, -1):
+            earned[slot] += DISCOUNT * (earned[slot + 1] - tries[slot + 1].paid)
+        horizon = (1 - DISCOUNT ** torch.arange(len(earned), 0, -1, device=self.device)) / (1 - DISCOUNT)
+        scarcity = self.tensor(np.stack([one.scarcity for one in tries]))
+        error = (earned - horizon[:, None] * worth[:-1, :, 0] + worth[:-1, :, 1] * scarcity) * playing
         # An episode's twin met the same channel and noise, so their difference is due to the probes alone.
-        error = (earned[1:] - expected) * gains[1:].amax(-1)
         advantage = error - error.roll(len(obs) // 2, 1)
-        policy = -(advantage.detach() * torch.stack(log_chances)[:-1]).mean()
-        return loss + POLICY_WEIGHT * policy + advantage.square().mean() + 0.05 * error.square().mean()
+        policy = -(advantage.detach() * torch.stack([one.log_chance for one in tries])).mean()
+        policy = policy + sum(one.expense for one in tries) / len(tries)
+        return loss + self.policy_weight * policy + advantage.square().mean() + 0.05 * error.square().mean()
 
 
 def _log_chance(scores: Tensor, drawn: Tensor, count: Tensor) -> Tensor:

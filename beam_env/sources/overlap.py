@@ -136,6 +136,7 @@ def _met_rounded(passes: Sketch, known: Sketch) -> np.ndarray:
             first, last = max(ends[other] - known.lengths[other] - shift, 0), min(ends[other] - shift, length)
             ours, theirs = slots[first:last], known.slots[first + shift : last + shift]
             close = np.square(ours - theirs).mean() <= variance * min(1 + 4 * np.sqrt(2 / ours.size), 1.5)
-            # A calm stretch is close to many others; only one that moves by more than the rounding tells.
-            flags[number] |= close and len(ours) >= fewest and ours.var(0).mean() > 1.5 * variance
+            # A calm stretch is close to many others; only a whole pass, or one that moves beyond the rounding, tells.
+            whole = len(ours) == length == known.lengths[other]
+            flags[number] |= close and len(ours) >= fewest and (whole or ours.var(0).mean() > 1.5 * variance)
     return flags

@@ -129,7 +129,8 @@ def reading(path: Path) -> Stepper:
 def acting(agent: str, rows: int, env_id: str = ALIGN, **env: Any) -> Stepper:
     """`agent.act` alone, on the observations of a real episode. An agent without fitting weights is untrained."""
     from beam_align.agents.play import play
-    from beam_align.experiments.players import load_player, new_player
+    from beam_align.experiments.loading import load_player
+    from beam_align.experiments.players import new_player
     from beam_env.vector import make_batch
 
     try:
@@ -270,7 +271,7 @@ def _cases(full: bool, folder: Path) -> Iterator[Case]:
 
 def _is_at_home(agent: str, env_id: str) -> bool:
     """Whether an agent plays an environment with no training."""
-    from beam_align.experiments.players import load_player
+    from beam_align.experiments.loading import load_player
 
     try:
         return bool(load_player(agent, None, env_id))

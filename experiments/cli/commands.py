@@ -11,8 +11,9 @@ from beam_align.experiments import training
 from beam_align.experiments.boards import Contest, Entry, build_board
 from beam_align.experiments.cli.arguments import parse
 from beam_align.experiments.evaluation import evaluation_plan, score_and_store
+from beam_align.experiments.loading import load_player
 from beam_align.experiments.metrics import metric_named
-from beam_align.experiments.players import Player, load_player
+from beam_align.experiments.players import Player
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.report import exports
 from beam_align.experiments.report.tables import printable

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from beam_align.agents.play import play
+from beam_align.experiments.loading import load_player
 from beam_align.experiments.metrics import METRICS
-from beam_align.experiments.players import load_player
 from beam_align.experiments.replication import studies
 from beam_align.experiments.replication.findings import Findings
 from beam_align.experiments.replication.published import MA_ET_AL, QUOTED_ACCESS, published_gain

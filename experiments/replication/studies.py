@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from beam_align.experiments import recorded
 from beam_align.experiments.evaluation import score
-from beam_align.experiments.players import load_player
+from beam_align.experiments.loading import load_player
 from beam_align.experiments.records import source_checksum
 from beam_align.experiments.results import Result, load_result
 from beam_align.experiments.run_folder import PLAN_FILE, RESULT_FILE, changes
@@ -54,7 +54,7 @@ BEFORE_POOLING = {"attention": "before-pooling"}
 SHIPPED_PLANS = {
     "ca-lstm": Plan("ca-lstm"),
     "ca-lstm-enhanced-onc": Plan("ca-lstm-enhanced-onc"),
-    "neural-tracker": Plan("neural-tracker", options={"steps": 9_000, "varied": True}),
+    "neural-tracker": Plan("neural-tracker", options={"steps": 7_000, "lr": 0.0025, "varied": True}),
     "neural-tracker-wide": Plan("neural-tracker", env={"probe_codebook": "wide"}, options={"steps": 6_000}),
     "learned-probes": Plan("learned-probes"),
     "ppo": Plan("ppo"),
@@ -63,7 +63,7 @@ SHIPPED_PLANS = {
     "brnn-lstm-wide": Plan("brnn-lstm", env={"probe_codebook": "wide"}),
     "brnn-lstm-access": Plan("brnn-lstm", ACCESS),
     "rsrp-interpolation": Plan("rsrp-interpolation", ALIGN_3GPP),
-    "rsrp-mlp": Plan("rsrp-mlp", ALIGN_3GPP, options={"steps": 12_000, "varied": True}),
+    "rsrp-mlp": Plan("rsrp-mlp", ALIGN_3GPP, options={"steps": 20_000, "varied": True}),
     "rsrp-tracker": Plan("rsrp-tracker", ALIGN_3GPP, options={"steps": 8_000, "varied": True}),
 }
 

@@ -6,7 +6,8 @@ import pytest
 
 from beam_align.experiments import agent_names, evaluate, make_agent
 from beam_align.experiments.evaluation import score
-from beam_align.experiments.players import load_player, new_player
+from beam_align.experiments.loading import load_player
+from beam_align.experiments.players import new_player
 from beam_align.experiments.registry import spec_of
 from beam_env import ACCESS, ALIGN, ALIGN_3GPP
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from beam_align.experiments import evaluate, make_agent
-from beam_align.experiments.players import load_player
+from beam_align.experiments.loading import load_player
 from beam_env import ACCESS, ALIGN_3GPP, codebook, dataset
 
 CLEAR = {"clusters": 0, "tx_power_dbm": 80}

@@ -223,3 +223,31 @@ def test_the_plan_holds_the_whole_record():
     plan = json.loads(Path("run/run.json").read_text())
     assert plan["options"] == {"top_k": 0, "attention": "after-pooling"}
     assert plan["settings"].keys() == make_settings().in_force().keys()
+
+
+def test_an_option_that_cannot_be_stored_is_asked_for():
+    trained = train("mine:Mine", "run", table=np.eye(3), episodes=2)
+    with pytest.raises(ValueError, match="ndarray as table"):
+        evaluate(checkpoint="run")
+    assert evaluate(checkpoint="run", table=np.eye(3), episodes=2).metrics == trained.metrics
+
+
+def test_a_users_class_may_learn_its_own_beams():
+    class Designer(Scoring):
+        def __init__(self):
+            self.load({"beams": np.eye(64, 16, dtype=complex)})
+
+        def train(self, run):
+            self.load({"beams": np.exp(1j * np.random.default_rng(run.seed).random((16, 64))).T})
+
+        def weights(self):
+            return {"beams": self.probing["probe_codebook"]}
+
+        def load(self, weights):
+            self.probing = {"probe_codebook": weights["beams"]}
+
+    first, _ = (train(Designer, f"run{seed}", seed=seed, episodes=2) for seed in (0, 1))
+    assert evaluate(Designer, checkpoint="run0", episodes=2).facts["settings"] == first.facts["settings"]
+    expected = np.exp(1j * np.random.default_rng(0).random((16, 64))).T
+    np.testing.assert_array_equal(make_agent(Designer, "run0").probing["probe_codebook"], expected)
+    assert leaderboard([], runs=["run0", "run1"], episodes=2).rows[1]["seeds"] == 2

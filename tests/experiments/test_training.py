@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 from beam_align.agents import learner
 from beam_align.agents.checkpoint import SHIPPED, load_checkpoint
 from beam_align.experiments.evaluation import score
-from beam_align.experiments.players import load_player
+from beam_align.experiments.loading import load_player
 from beam_align.experiments.training import Plan, prepare, train
 
 BRIEF = ["--steps=3", "--batch_size=4"]

@@ -7,7 +7,7 @@ import torch
 from beam_align.agents.brnn.network import BrnnNetwork
 from beam_align.agents.play import play
 from beam_align.experiments.evaluation import score
-from beam_align.experiments.players import load_player
+from beam_align.experiments.loading import load_player
 from beam_env import ACCESS
 from beam_env.observation import read_access
 from beam_env.vector import make_batch

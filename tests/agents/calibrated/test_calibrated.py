@@ -9,7 +9,7 @@ from beam_align.agents.calibrated.agent import maximum_probability, optimal_neig
 from beam_align.agents.calibrated.network import CalibratedNetwork
 from beam_align.agents.play import play
 from beam_align.experiments.evaluation import score
-from beam_align.experiments.players import load_player
+from beam_align.experiments.loading import load_player
 from beam_env import make_settings
 from beam_env.observation import read_align
 from beam_env.vector import make_batch

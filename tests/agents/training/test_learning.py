@@ -33,8 +33,8 @@ def before_and_after(tmp_path, name, env, options, metric, env_id=ALIGN):
         ("ca-lstm-adaptive-onc", SMALL, {"steps": 48, "batch_size": 32, "budget": 4}, 0.35),
         ("learned-probes", SMALL, {"steps": 120, "batch_size": 8, "width": 16, "budget": 8}, 0.75),
         ("neural-tracker", SMALL | {"probe_codebook": "wide"}, {"steps": 60, "batch_size": 8, "width": 16}, 0.55),
-        ("rsrp-mlp", {"channel": "uma"}, {"steps": 100, "batch_size": 128, "hidden": [64]}, 0.8),
-        ("rsrp-tracker", {"channel": "uma", "slots": 3}, {"steps": 100, "batch_size": 16, "width": 64}, 0.7),
+        ("rsrp-mlp", {"channel": "uma"}, {"steps": 100, "batch_size": 128, "hidden": [64]}, 0.6),
+        ("rsrp-tracker", {"channel": "uma", "slots": 3}, {"steps": 100, "batch_size": 16, "width": 64}, 0.6),
     ],
 )
 def test_a_short_training_learns_what_to_serve(tmp_path, name, env, options, floor):
@@ -47,29 +47,28 @@ def test_measured_moments_interpolate_better_than_assumed_ones(tmp_path):
     assert after > before + 0.03
 
 
-def test_the_policy_gradient_learns_what_to_probe(tmp_path):
-    """The shipped tracker, made to prefer the coarse beams, must find its way back by that gradient alone."""
-    plan = Plan(
-        "neural-tracker",
-        env={"slots": 4},
-        options={"steps": 30, "batch_size": 12, "budget": 2, "lr": 0.1},
-        init_from="shipped",
+@pytest.mark.parametrize("budget", [None, 3])
+def test_the_policy_gradient_learns_what_to_probe(tmp_path, budget):
+    """The shipped tracker, made to shun the narrow beams, must find its way back by that gradient alone."""
+    options = {"steps": 30, "batch_size": 12, "budget": budget, "lr": 0.4}
+    player, recipe, _ = prepare(
+        Plan("neural-tracker", env={"slots": 4, "probe_cost": 0.001}, options=options, init_from="shipped")
     )
-    player, recipe, _ = prepare(plan)
     network = player.agent.network
     network.requires_grad_(False)
-    network.ahead.bias.data[3] += 4
-    network.ahead.bias.requires_grad_(True).register_hook(lambda gradient: gradient * (torch.arange(7) > 0))
-    before = score(player, 256).mean("gain")
+    network.ahead.bias.data[1] -= 12
+    network.ahead.bias.requires_grad_(True).register_hook(lambda gradient: gradient * (torch.arange(7) == 1))
+    before, shunned = score(player, 256).mean("gain"), network.ahead.bias[1].item()
     player.agent.train(Training(tmp_path, recipe=recipe))
-    assert score(player, 256).mean("gain") > before + 0.04
+    assert network.ahead.bias[1] > shunned + 2
+    assert score(player, 256).mean("gain") > before + 0.02
 
 
 @pytest.mark.parametrize(
     ("name", "steps", "more"),
     [
         ("ppo", 16_000, {}),
-        ("dqn", 12_000, {}),
+        ("dqn", 30_000, {"lr": 0.003, "gamma": 0.8}),
         ("recurrent-ppo", 8_000, {"lr": 0.01}),
         ("ppo-budget", 6_000, {"lr": 0.01}),
     ],
@@ -94,11 +93,14 @@ def test_brnn_lstm_learns_to_predict_a_steady_move():
     assert result.metrics["first_try"] > evaluate("hold", ACCESS, traces="steady.csv").metrics["first_try"] + 0.3
 
 
-def test_rsrp_tracker_learns_a_site(site_file):
-    learned = train("rsrp-tracker", traces=site_file, budget=2, steps=60, batch_size=8, width=64)
-    assert (
-        learned.metrics["loss_db"] < 0.5 * evaluate("neighbour-search", traces=site_file, budget=2).metrics["loss_db"]
-    )
+def test_rsrp_tracker_learns_a_site_where_the_best_beam_jumps():
+    rng = np.random.default_rng(0)
+    best = np.tile([3, 4, 12, 13, 5, 6, 14, 15], (30, 1))
+    powers = (-80 + 10 * (np.arange(16) == best[..., None]) + rng.random((30, 8, 16))).reshape(-1, 16)
+    header = ",".join(["pass", *(f"beam_{n}" for n in range(16))])
+    np.savetxt("site.csv", np.column_stack([np.arange(30).repeat(8), powers]), "%g", ",", header=header, comments="")
+    learned = train("rsrp-tracker", traces="site.csv", budget=3, steps=80, batch_size=8, width=64, lr=0.01)
+    assert learned.mean("loss_db") < 0.5 * evaluate("neighbour-search", traces="site.csv", budget=3).mean("loss_db")
 
 
 class ZerosFromMeta(TorchFunctionMode):

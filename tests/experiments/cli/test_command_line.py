@@ -131,7 +131,7 @@ def test_two_seeds_share_no_episode(cli):
         ("evaluate --agent my_module:Learning", "no weights ship"),
         ("leaderboard --agent my_module:Learning", "no weights ship"),
         ("train --agent my_module:Learning --init_from shipped", "no weights ship"),
-        ("leaderboard --only cnn --env.tx_power_dbm=3", "train it"),
+        ("leaderboard --only cnn --env.tx_power_dbm=3", "no weights ship"),
         ("leaderboard --over env.tx_power_dbm", "--over takes"),
         ("leaderboard --over env.power=1,2", "unknown setting"),
         ("leaderboard --over budget=2,4 --budget 3", "given twice"),

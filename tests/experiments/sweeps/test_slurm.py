@@ -25,6 +25,11 @@ if command == "sbatch":
         sys.exit("sbatch: error: Invalid job array specification")
     number = str(100 + len(list(here.glob("array-*"))))
     (here / f"array-{{number}}").write_text(str(size))
+    print("Submitted batch job", number, flush=True)
+    if os.fork():
+        sys.exit()
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     for task in range(size):
         ids = {{"SLURM_JOB_ID": number}}
         ids |= ({{"SLURM_ARRAY_JOB_ID": number, "SLURM_ARRAY_TASK_ID": str(task)}} if array else {{}})
@@ -39,7 +44,6 @@ if command == "sbatch":
             if not (here / "requeued").exists():
                 break
             (here / "requeued").unlink()
-    print("Submitted batch job", number)
 """
 
 

@@ -94,7 +94,7 @@ def test_every_shipped_sweep_is_valid(root):
 def test_the_best_trial_is_the_best_on_validation_even_where_the_test_episodes_disagree(cli):
     Path("seeds.yaml").write_text(
         GRID.replace("episodes: {value: 32}", "episodes: {value: 1}").replace(
-            "env.tx_power_dbm: {values: [0, 3e1, 10]}", "seed: {values: [0, 1, 2]}"
+            "env.tx_power_dbm: {values: [0, 3e1, 10]}", "seed: {values: [1, 2, 3]}"
         )
     )
     report = cli("sweep", "seeds.yaml", "--jobs=2")
