@@ -132,7 +132,7 @@ class _Reporter(BaseCallback):
         return True
 
     def _on_rollout_start(self) -> None:
-        if not all(parameter.isfinite().all() for parameter in self.model.policy.parameters()):
+        if any((~parameter.isfinite()).any() for parameter in self.model.policy.parameters()):
             self.run.report(self.num_timesteps, self.run.recipe.steps, loss=float("nan"))
         if self.envs.totals[SCORED] >= self.envs.num_envs * ROLLOUT_STEPS:
             self._report()

@@ -95,7 +95,7 @@ class NeuralTracker(ProbingLearner):
         if self.filter:
             gains = self.filter.gains[:, self.cells.beams]
             self.by_cell = np.hstack([gains**2 / (gains**2).sum(-1, keepdims=True), gains])
-            self.policy_weight = 0.8 if self.options.budget else 10.0
+            self.policy_weight = 5.0 if self.options.budget else 10.0
         if not hasattr(self, "network"):
             self.network = TrackerNetwork(self.options.width, FEATURES + FILTER_FEATURES * bool(self.filter)).eval()
 
@@ -147,7 +147,9 @@ class NeuralTracker(ProbingLearner):
             torch.cat([features, 0.25 * logs + 2, 2 * beliefs[:, :, 1], by_level], -1), memory
         )
         with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", enabled=False):
-            choice = torch.stack([FIRMNESS * merit, self._by_candidate(outlook.choice[..., :LEVELS])], -1)
+            # To fill a budget is another choice than to pay for each probe, and has corrections of its own.
+            correction = outlook.choice[..., LEVELS:] if budget else outlook.choice[..., :LEVELS]
+            choice = torch.stack([FIRMNESS * merit, self._by_candidate(correction)], -1)
         trusted = Outlook(
             outlook.serve + 0.7 * logs[..., 0], outlook.forecast + 0.7 * logs[..., 1], choice, outlook.worth
         )

@@ -75,6 +75,7 @@ def draw(settings: Settings) -> Any:
         )
         axes.figure.colorbar(image, label="dB below the best; white if unheard")
         axes.grid(False)
+        axes.locator_params(integer=True)
         borders = np.zeros(0) if recording.passes is None else np.cumsum(recording.passes)[:-1]
         axes.vlines(borders[borders < len(powers)][:60] - 0.5, -0.5, powers.shape[1] - 0.5, "#d55e00", lw=0.5)
     return axes

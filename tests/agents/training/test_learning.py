@@ -158,3 +158,13 @@ def test_our_muon_is_torchs_in_either_precision():
 def test_muon_computes_in_float32_where_bfloat16_is_emulated(monkeypatch):
     monkeypatch.setattr(fitting, "_has_bfloat16", lambda device: False)
     assert fitting.muon_and_adam(torch.nn.Linear(32, 32), 0.1)[0].dtype == torch.float32
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ["ppo", "dqn", "ppo-budget"])
+def test_rl_training_keeps_its_tensors_on_the_device(tmp_path, name):
+    """recurrent-ppo shares this code, but its library picks rows by a mask, which needs data."""
+    player, recipe, _ = prepare(Plan(name, options={"steps": 80, "envs": 2, "batch_size": 20, "hidden": [8]}))
+    with ZerosFromMeta():
+        player.agent.train(Training(tmp_path, recipe=recipe, device="meta"))
+    assert not any(array.any() for key, array in player.agent.weights().items() if key.startswith("policy."))
