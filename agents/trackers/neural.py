@@ -1,6 +1,7 @@
 """`neural-tracker`: a learned first sweep, a Bayes filter, and a network that corrects it and chooses the probes."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -223,8 +224,16 @@ class NeuralTracker(ProbingLearner):
         players = [(self, self.settings, pairs)]
         if run.recipe.varied:
             rng = np.random.default_rng(run.derived_seed(4))
-            players = players * (VARIANTS // 3) + [self._variant(plain, pairs, rng) for _ in range(VARIANTS)]
+            capped = [self._capped(budget) for budget in (2, 3, 4, 4, 6)]
+            players = players * (VARIANTS // 2) + [(one, one.settings, pairs) for one in capped] * (VARIANTS // 10)
+            players += [self._variant(plain, pairs, rng) for _ in range(VARIANTS)]
         self.learn(run, players)
+
+    def _capped(self, budget: int) -> Any:
+        capped = copy(self)
+        capped.options = replace(self.options, budget=budget)
+        capped.build()
+        return capped
 
     def _variant(self, plain: Settings, pairs: int, rng: np.random.Generator) -> tuple[Any, Settings, int]:
         """A random array and measurement that the agent knows of, on a random channel that it does not."""
