@@ -1,4 +1,4 @@
-"""What release 0.1 stored still opens, with its metrics."""
+"""What earlier releases stored still opens, with its metrics."""
 
 import json
 import shutil
@@ -62,3 +62,11 @@ def test_an_unfinished_old_run_goes_on():
     with pytest.raises(ValueError, match="other recipe"):
         train("dqn", "run", lr=0.5, **options)
     assert train("dqn", "run", **options).metrics["gain"] == pytest.approx(stored_metrics("format-1")["gain"], abs=1e-4)
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.glob("format-2*")), ids=lambda folder: folder.name)
+def test_a_run_of_format_2_opens_and_plays_as_it_did(folder):
+    expected, metrics = stored_metrics(folder.name), load_result(folder).metrics
+    for name, value in expected.items():
+        assert metrics[name] == pytest.approx(value, rel=1e-5), name
+    assert evaluate(checkpoint=folder, episodes=8).metrics["gain"] == pytest.approx(expected["gain"], abs=1e-4)
