@@ -15,7 +15,7 @@ from beam_env.observation import read_access
 CELLS_A_BEAM = 4
 RATES = 49
 WORST_DB = 20.0
-FIRST_LEVEL_DB = 40.0  # over the noise; a vague guess for slot 1
+PATH_GAIN_DB = -89.86  # a vague guess for slot 1, which puts a beam's peak 40 dB over the noise by default
 FREEDOM = 4.0  # of the Student distribution of a try around what the belief expects
 
 
@@ -49,6 +49,9 @@ class BayesAccess(BuiltIn):
         self.pattern_db = (10 * np.log10(power + clutter)).astype(np.float32)
         self.variance = (o.noise_db**2 + 50 * clutter / (power + clutter)).astype(np.float32)
         self.loss_db = np.minimum(-10 * np.log10(beam_gains(s, sines).T + 1e-9), WORST_DB)
+        budget_db = s.tx_power_dbm - s.noise_dbm - s.implementation_loss_db + 10 * np.log10(s.num_antennas)
+        self.first_level_db = budget_db + PATH_GAIN_DB
+        self.tie_break = 2e-5 * np.arange(s.num_narrow, dtype=np.float32)  # or rounding would choose among equal beams
         typical = typical_rate(s, self.cells)
         rates = typical * np.sinh(np.linspace(-3.2, 3.2, RATES))
         scale = o.swerve * typical * (0.3 + 0.25 * np.abs(rates) / typical)
@@ -69,13 +72,14 @@ class BayesAccess(BuiltIn):
         if len(rows := np.flatnonzero(seen.tries > 0)):
             self._hear(state, rows, seen.power_db[rows, state["last"][rows]])
         chance = state["chance"]
-        expected = product(chance, self.loss_db.T)
+        expected = product(chance, self.loss_db.T) + self.tie_break
         best = np.where(seen.tried, expected, np.inf).argmin(-1)
         saving = np.zeros(expected.shape, np.float32)
         for beam in np.unique(best):
             rows = np.flatnonzero(best == beam)
             saving[rows] = product(chance[rows], np.maximum(self.loss_db[beam] - self.loss_db, 0).T)
-        wanted = np.where(seen.tries[:, None] == 0, -expected, np.where(seen.tried, -np.inf, saving)).argmax(-1)
+        untried = np.where(seen.tried, -np.inf, saving - self.tie_break)
+        wanted = np.where(seen.tries[:, None] == 0, -expected, untried).argmax(-1)
         settle = (seen.tries > 0) & (saving[every, wanted] < self.options.worth_db) | seen.tried.all(-1)
         state["last"], state["scores"] = wanted, -expected
         return np.stack([np.where(settle, best, wanted), settle], -1)
@@ -91,7 +95,7 @@ class BayesAccess(BuiltIn):
         doubt = (chance * (state["doubt"][rows] + (level - mean) ** 2)).sum(-1, keepdims=True) + o.fading_db**2
         first = ~chance.any(-1, keepdims=True)
         state["level"][rows], state["doubt"][rows] = (
-            np.where(first, FIRST_LEVEL_DB, mean),
+            np.where(first, self.first_level_db, mean),
             np.where(first, 15.0**2, doubt),
         )
 

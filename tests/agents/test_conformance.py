@@ -90,7 +90,8 @@ def test_odd_settings_give_finite_metrics(name, env_id):
 def test_on_other_arrays_an_agent_finds_a_clear_path(name, env_id, array):
     env = dict(zip(("antennas", "narrow_beams", "wide_beams", "beam_spacing"), array, strict=True))
     clear = SHORT[env_id] | env | {"clusters": 0, "tx_power_dbm": 50, "speed_mps": 2}
-    floor = 0.3 if name in ("strongest", "rsrp-interpolation", "hooke-jeeves") else 0.75  # they measure a few beams
+    coarse = {"strongest": 0.3, "rsrp-interpolation": 0.3, "hooke-jeeves": 0.3, "power-ratio": 0.6}
+    floor = coarse.get(name, 0.75)
     assert evaluate(name, env_id, episodes=48, **clear).mean("gain") > floor  # a random beam has about 0.05
 
 

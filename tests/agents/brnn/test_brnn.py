@@ -58,6 +58,6 @@ def test_only_the_final_state_of_the_backward_direction_has_seen_the_window(fina
 
 def test_a_lost_slot_does_not_drown_the_loss():
     network, window = BrnnNetwork(64, False, True).eval(), torch.full((3, 5), 11.0)
-    assert network.loss(window, torch.tensor([11.0, 12, 40])) == pytest.approx(
+    assert network.loss(window, torch.tensor([11.0, 12, 40])).item() == pytest.approx(
         network.loss(window[:2], torch.tensor([11.0, 12])).item()
     )

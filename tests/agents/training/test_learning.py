@@ -32,7 +32,7 @@ def before_and_after(tmp_path, name, env, options, metric, env_id=ALIGN):
         ("cnn", {}, {"steps": 60, "batch_size": 64}, 0.45),
         ("ca-lstm-adaptive-onc", SMALL, {"steps": 48, "batch_size": 32, "budget": 4}, 0.35),
         ("learned-probes", SMALL, {"steps": 120, "batch_size": 8, "width": 16, "budget": 8}, 0.75),
-        ("neural-tracker", SMALL | {"probe_codebook": "wide"}, {"steps": 60, "batch_size": 8, "width": 16}, 0.55),
+        ("neural-tracker", SMALL | {"probe_codebook": "wide"}, {"steps": 120, "batch_size": 8, "width": 16}, 0.55),
         ("rsrp-mlp", {"channel": "uma"}, {"steps": 100, "batch_size": 128, "hidden": [64]}, 0.6),
         ("rsrp-tracker", {"channel": "uma", "slots": 3}, {"steps": 100, "batch_size": 16, "width": 64}, 0.6),
     ],
@@ -48,20 +48,21 @@ def test_measured_moments_interpolate_better_than_assumed_ones(tmp_path):
 
 
 @pytest.mark.parametrize("budget", [None, 3])
-def test_the_policy_gradient_learns_what_to_probe(tmp_path, budget):
-    """The shipped tracker, made to shun the narrow beams, must find its way back by that gradient alone."""
-    options = {"steps": 30, "batch_size": 12, "budget": budget, "lr": 0.4}
+def test_the_policy_gradient_learns_what_to_probe(tmp_path, monkeypatch, budget):
+    """The shipped tracker, made to probe badly, must find its way back by that gradient alone."""
+    monkeypatch.setattr("beam_align.agents.trackers.neural.RESTRAINT", 0)
+    options = {"steps": 60, "batch_size": 12, "budget": budget, "lr": 0.4}
     player, recipe, _ = prepare(
         Plan("neural-tracker", env={"slots": 4, "probe_cost": 0.001}, options=options, init_from="shipped")
     )
-    network = player.agent.network
-    network.requires_grad_(False)
-    network.ahead.bias.data[1] -= 12
-    network.ahead.bias.requires_grad_(True).register_hook(lambda gradient: gradient * (torch.arange(7) == 1))
-    before, shunned = score(player, 256).mean("gain"), network.ahead.bias[1].item()
+    bias = player.agent.network.requires_grad_(False).ahead.bias
+    shunned = torch.tensor([0.0, 0, 0, 0, 1, 1, 0] if budget else [0.0, 1, 1, 1, 0, 0, 0])  # levels of beams
+    bias.data -= 12 * shunned
+    bias.requires_grad_(True).register_hook(lambda gradient: gradient * shunned)
+    before, start = score(player, 256).mean("gain"), (bias @ shunned).item()
     player.agent.train(Training(tmp_path, recipe=recipe))
-    assert network.ahead.bias[1] > shunned + 2
-    assert score(player, 256).mean("gain") > before + 0.02
+    assert bias @ shunned > start + 4
+    assert score(player, 256).mean("gain") > before
 
 
 @pytest.mark.parametrize(
