@@ -63,7 +63,7 @@ def api_reference() -> str:
             )
             parts += [
                 f"### {name}",
-                *[f"`{_signature(name, found)}`"] * made_by_users,
+                *([f"`{_signature(name, found)}`"] if made_by_users else []),
                 _prose(inspect.getdoc(found) or ""),
             ]
             members = []
