@@ -66,7 +66,7 @@ def test_a_log_goes_from_the_file_to_a_leaderboard(cli):
     ],
 )
 def test_an_example_beats_its_baseline(name, mine, beaten):
-    rewards = {row["label"]: row["reward"] for row in runpy.run_path(ROOT / f"examples/{name}.py")["board"].rows}
+    rewards = {row["label"]: row["reward"] for row in runpy.run_path(f"{ROOT}/examples/{name}.py")["board"].rows}
     assert rewards[mine] > rewards[beaten] + 0.03
 
 
