@@ -49,7 +49,7 @@ class Codebook:
         rows, columns = self.grids[-1]
         across = self.places[:, 1] - places[:, 1:]
         if rows == 1 and not self.places[:, 0].any():
-            return np.abs((across + columns / 2) % columns - columns / 2 if wrap else across)
+            return np.abs(across - columns * np.rint(across / columns) if wrap else across)
         return np.hypot(self.places[:, 0] - places[:, :1], across)
 
     def nearest(self, places: np.ndarray, count: int | np.ndarray) -> np.ndarray:
