@@ -176,6 +176,11 @@ class Settings(Checked):
         return Array(*shape_of(self.antennas))
 
     @property
+    def link_budget_db(self) -> float:
+        """The SNR at one element before the path loss: transmit power, less noise and the implementation loss."""
+        return self.tx_power_dbm - self.noise_dbm - self.implementation_loss_db
+
+    @property
     def num_antennas(self) -> int:
         """M, the number of elements."""
         return size_of(self.antennas)

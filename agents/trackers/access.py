@@ -49,7 +49,7 @@ class BayesAccess(BuiltIn):
         self.pattern_db = (10 * np.log10(power + clutter)).astype(np.float32)
         self.variance = (o.noise_db**2 + 50 * clutter / (power + clutter)).astype(np.float32)
         self.loss_db = np.minimum(-10 * np.log10(beam_gains(s, sines).T + 1e-9), WORST_DB)
-        budget_db = s.tx_power_dbm - s.noise_dbm - s.implementation_loss_db + 10 * np.log10(s.num_antennas)
+        budget_db = s.link_budget_db + 10 * np.log10(s.num_antennas)
         self.first_level_db = budget_db + PATH_GAIN_DB
         self.tie_break = 2e-5 * np.arange(s.num_narrow, dtype=np.float32)  # or rounding would choose among equal beams
         typical = typical_rate(s, self.cells)

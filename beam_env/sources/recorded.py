@@ -144,7 +144,7 @@ class Rays(Recorded):
     def measure(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         s, turns = self.settings, np.empty(slots.shape)
         draw_uniforms(episodes.key[rows], CARRIER, turns)
-        scale = 10 ** ((s.tx_power_dbm - s.noise_dbm - s.implementation_loss_db) / 20)
+        scale = 10 ** (s.link_budget_db / 20)
         channel = self.recording.values[slots] * (scale * np.exp(2j * np.pi * turns)).astype(np.complex64)[..., None]
         if len(episodes.channels):
             episodes.channels[rows, : slots.shape[1], 0] = channel

@@ -52,7 +52,7 @@ class Tr38901(Simulator):
             blockage=float(s.blockage),
             blockage_s=s.blockage_duration_ms / 1000,
             blocked_amplitude=10 ** (-s.blockage_loss_db / 20),
-            budget_db=float(s.tx_power_dbm - s.noise_dbm - s.implementation_loss_db),
+            budget_db=float(s.link_budget_db),
             waves_per_m=s.carrier_ghz * 1e9 / LIGHT_MPS,
             rows=rows,
             columns=columns,
