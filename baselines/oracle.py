@@ -14,7 +14,7 @@ class Oracle(Blind):
     reads_labels = True
     labels: Callable[[], np.ndarray]
 
-    def reading(self, labels: Callable[[], np.ndarray]) -> "Oracle":
+    def reading(self, labels: Callable[[], np.ndarray]) -> Oracle:
         """The oracle of one batch, given that batch's `beam_gains`."""
         oracle = copy(self)
         oracle.labels = labels

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.matlab_files import read_variables, variable_shapes
 
 MOST_BEAMS = 2_048
 
@@ -63,14 +64,11 @@ def _read(setting: str, path: Path) -> Any:
             return np.load(path, mmap_mode="r")
         except (ValueError, EOFError) as error:
             raise InputError(f"{setting}: {path} is cut short or not a .npy file of numbers ({error})") from None
-    from pymatreader import read_mat
-
-    try:
-        variables = read_mat(path)
-    except Exception as error:  # its two back ends raise a dozen kinds
-        raise InputError(f"{setting}: {path} is cut short or not a MATLAB file ({error})") from None
-    names = [name for name in variables if not name.startswith("__")]
-    matrices = [name for name in names if isinstance(variables[name], np.ndarray) and variables[name].ndim == 2]
-    if len(matrices) != 1:
-        raise InputError(f"{setting}: {path} must hold one matrix [antennas, beams], and has: {', '.join(names)}")
-    return variables[matrices[0]]
+    variables = read_variables(path, list(variable_shapes(path)))
+    numeric = [array for array in variables.values() if array.ndim == 2 and array.dtype.kind in "cfiu"]
+    matrices = [array for array in numeric if min(array.shape) > 1]
+    single_beams = [array.reshape(-1, 1) for array in numeric if array.size > 1]
+    found = matrices or single_beams
+    if len(found) != 1:
+        raise InputError(f"{setting}: {path} must hold one matrix [antennas, beams], and has: {', '.join(variables)}")
+    return found[0]

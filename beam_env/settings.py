@@ -65,7 +65,7 @@ def _columns(spec: Field[Any], value: Any) -> tuple[tuple[str, str], ...]:
     try:
         pairs = [re.split("[=:]", part, maxsplit=1) for part in value.split(",")] if isinstance(value, str) else value
         names = {role.strip().lower(): str(name).strip() for role, name in dict(pairs).items()}
-    except (TypeError, ValueError, AttributeError):
+    except TypeError, ValueError, AttributeError:
         raise InputError(
             f"trace_columns must name columns by their roles, as in pass=tag,time=t, not {value!r}"
         ) from None
@@ -222,7 +222,7 @@ class Settings(Checked):
         """Whether a setting differs from its default."""
         return bool(getattr(self, name) != self.source.defaults.get(name, getattr(Settings, name)))
 
-    def replace(self, /, **changes: Any) -> "Settings":
+    def replace(self, /, **changes: Any) -> Settings:
         """These settings with some changed or, by None, back at their defaults. The source stays the same."""
         changes = read_keywords(changes)
         for name in (name for name in READING & changes.keys() if changes[name] != getattr(self, name)):

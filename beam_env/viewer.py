@@ -62,7 +62,7 @@ class Viewer:
         (self._draw_grid if shape_of(s.narrow_beams)[0] > 1 else self._draw_bars)(canvas, gains, served, probed, left)
         return np.array(canvas.image.reduce(SMOOTHING))
 
-    def _draw_site(self, canvas: "_Canvas", scene: Scene, served: int, probed: np.ndarray) -> None:
+    def _draw_site(self, canvas: _Canvas, scene: Scene, served: int, probed: np.ndarray) -> None:
         s, points = self.link.settings, np.vstack([scene.outline, scene.path, [[-1, -1], [1, 1]]])
         centre, extent = (points.max(0) + points.min(0)) / 2, 1.08 * np.ptp(points, axis=0).max()
         side = MAP - MARGIN - 10
@@ -104,7 +104,7 @@ class Viewer:
                 canvas.text([MARGIN - 6, y], f"{tick:g}", 11, "rm")
         canvas.text([MARGIN + side / 2, HEIGHT - 22], "position in metres", 12, "ma")
 
-    def _draw_bars(self, canvas: "_Canvas", gains: np.ndarray, served: int, probed: np.ndarray, left: int) -> None:
+    def _draw_bars(self, canvas: _Canvas, gains: np.ndarray, served: int, probed: np.ndarray, left: int) -> None:
         book, floor, height = codebook.book(self.link.settings), HEIGHT - 76, 130
         width = (WIDTH - 20 - left) / len(gains)
         across = codebook.book(self.link.settings, "narrow").places[:, 1]
@@ -127,7 +127,7 @@ class Viewer:
             canvas.text([left + width * (place + 0.4), HEIGHT - 44], str(across.argsort()[place]), 11, "ma")
         canvas.text([(left + WIDTH - 20) / 2, HEIGHT - 22], "narrow beam", 12, "ma")
 
-    def _draw_grid(self, canvas: "_Canvas", gains: np.ndarray, served: int, probed: np.ndarray, left: int) -> None:
+    def _draw_grid(self, canvas: _Canvas, gains: np.ndarray, served: int, probed: np.ndarray, left: int) -> None:
         s = self.link.settings
         rows, columns = shape_of(s.narrow_beams)
         cell = np.array([(WIDTH - 20 - left) / columns, 150 / rows])

@@ -51,7 +51,7 @@ class Contest:
     seed: int = 0
     budget: int | None = None
 
-    def at(self, name: str | None, value: Any) -> "Contest":
+    def at(self, name: str | None, value: Any) -> Contest:
         """The contest at one value of a setting or of the budget."""
         if name == "budget":
             return replace(self, budget=value)

@@ -33,7 +33,7 @@ class Draws(NamedTuple):
     mean: float
     draws: np.ndarray
 
-    def __sub__(self, other: "Draws") -> "Draws":
+    def __sub__(self, other: Draws) -> Draws:
         return Draws(self.mean - other.mean, self.draws - other.draws)
 
     def interval(self) -> Interval:

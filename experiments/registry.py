@@ -130,7 +130,7 @@ class Spec:
         try:
             sources = [inspect.getsource(cls) for cls in self.cls.__mro__ if cls.__module__ == self.cls.__module__]
             return checksum(*(ast.unparse(ast.parse(textwrap.dedent(source))).encode() for source in sources))
-        except (OSError, TypeError, SyntaxError):  # a class from a notebook has no file
+        except OSError, TypeError, SyntaxError:  # a class from a notebook has no file
             return None
 
     def make(self, settings: Settings, options: dict[str, Any], asked: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:

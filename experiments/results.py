@@ -45,7 +45,7 @@ class Result:
     snr_db: np.ndarray | None = None
     rank: np.ndarray | None = None
     units: np.ndarray | None = None
-    validation: "Result | None" = field(default=None)
+    validation: Result | None = field(default=None)
     folder: Path | None = None
 
     @property
@@ -93,7 +93,7 @@ class Result:
         values = self.per_slot(metric, every_slot=True)
         return None if values is None else np.asarray(np.nanmean(values, 0, dtype=np.float64)).tolist()
 
-    def first(self, episodes: int) -> "Result":
+    def first(self, episodes: int) -> Result:
         """The result on the first simulated episodes only, which is what a shorter evaluation would have given."""
         if episodes >= len(self.gain) or self.facts["trajectories"]:
             return self

@@ -75,7 +75,7 @@ def changes(folder: Path, plan: dict[str, Any], ignored: tuple[str, ...] = ()) -
         stored, plan = dict(json.loads((folder / PLAN_FILE).read_bytes())), plain(plan)
         if stored["format"] == 1:
             stored = migrations.run_plan(stored, plan, folder / PLAN_FILE)
-    except (ValueError, TypeError, KeyError, OSError):
+    except ValueError, TypeError, KeyError, OSError:
         return [f"content: {PLAN_FILE} is not the plan of a run"]
     if "trials" in plan:  # a sweep may go on with more trials
         count = min(len(stored.get("trials", ())), len(plan["trials"]))

@@ -27,7 +27,7 @@ class WandbLog:
         self._folder = None if "WANDB_DIR" in os.environ else folder
         self._run: Any = None
 
-    def __enter__(self) -> "WandbLog":
+    def __enter__(self) -> WandbLog:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:

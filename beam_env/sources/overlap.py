@@ -32,7 +32,7 @@ class Sketch(NamedTuple):
     step_db: np.ndarray  # [] to which the powers were rounded; 0 if they are on no step
     fine: np.ndarray  # bool [] whether hardly any value stands twice
 
-    def rows(self, starts: np.ndarray, lengths: np.ndarray) -> "Sketch":
+    def rows(self, starts: np.ndarray, lengths: np.ndarray) -> Sketch:
         """These stretches of rows, each as a pass."""
         rows = np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
         return self._replace(slots=self.slots[rows], lengths=lengths)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from hashlib import blake2b
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from beam_env.sources.readers.recording import Recording
 
 TRAIN, VALIDATION, TEST, LEFT_OUT = range(4)
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1
-Found = TypeVar("Found")
 
 
 class Trajectories(NamedTuple):
@@ -25,7 +24,7 @@ class Trajectories(NamedTuple):
     in_time: bool = False  # whether, instead, the numbers are an order in time, in which neighbours are alike
 
 
-def _once(find: Callable[[Recording], Found]) -> Callable[[Recording], Found]:
+def _once[Found](find: Callable[[Recording], Found]) -> Callable[[Recording], Found]:
     """Keep what is found with the recording, for as long as that lives."""
 
     @wraps(find)

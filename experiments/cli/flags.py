@@ -15,7 +15,7 @@ def value_of(text: str) -> Any:
     """A Python literal, as wandb writes them, or else the text itself."""
     try:
         return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 

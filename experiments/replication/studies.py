@@ -86,7 +86,7 @@ class Study:
         """Whether it plays with weights that do not ship."""
         return self.weights not in (None, *SHIPPED_PLANS)
 
-    def but(self, episodes: int | None = None, options: dict[str, Any] | None = None, **env: Any) -> "Study":
+    def but(self, episodes: int | None = None, options: dict[str, Any] | None = None, **env: Any) -> Study:
         """The same agent and weights in other settings, off the leaderboard."""
         return replace(self, env=self.env | env, options=self.options | (options or {}), episodes=episodes, row=None)
 

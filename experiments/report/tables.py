@@ -37,7 +37,7 @@ def text_table(lines: Sequence[Sequence[str]], numeric: Collection[int] = ()) ->
     lines = [[printable(cell) for cell in line] for line in lines]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     specs = [f"{'<>'[column in numeric]}{width}" for column, width in enumerate(widths)]
-    return "\n".join("  ".join(map(format, line, specs)).rstrip() for line in lines)
+    return "\n".join("  ".join(map(format, line, specs, strict=True)).rstrip() for line in lines)
 
 
 def markdown_text(text: str) -> str:

@@ -131,7 +131,7 @@ def _number(name: str, spec: dict[str, Any], key: str, default: float = math.nan
     try:
         if math.isfinite(value := float(spec.get(key, default))):
             return value
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"parameter {name} needs a number as {key}")
 

@@ -1,5 +1,7 @@
 """Arrays, codebooks, users' own beams, and the settings that carry them."""
 
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -115,3 +117,28 @@ def test_a_recording_without_channels_refuses_own_beams(site_file, mat_file):
         for keywords in ({"probe_codebook": OWN}, {"serve_codebook": OWN}, {"phase_bits": 2}):
             with pytest.raises(ValueError, match=next(iter(keywords))):
                 make_settings(traces=traces, **keywords)
+
+
+@pytest.mark.parametrize("shape", [(64, 1), (1, 64)])
+def test_a_matlab_codebook_of_one_beam(shape):
+    savemat("one.mat", {"w": OWN[:, 0].reshape(shape), "carrier": 28.0})
+    assert make_settings(probe_codebook="one.mat") == make_settings(probe_codebook=OWN[:, :1])
+
+
+def test_a_complex_codebook_in_a_matlab_file_of_version_73():
+    parts = np.rec.fromarrays([OWN.real.T, OWN.imag.T], names="real,imag")
+    with pytest.importorskip("h5py").File("beams.mat", "w", userblock_size=512) as file:
+        file["W"] = parts
+        file["note"] = np.full((5, 3), 65, np.uint16)
+        file["note"].attrs["MATLAB_class"] = np.bytes_("char")
+    assert make_settings(probe_codebook="beams.mat") == make_settings(probe_codebook=OWN)
+
+
+@pytest.mark.parametrize("setting", ["probe_codebook", "traces"])
+def test_without_h5py_a_file_of_version_73_says_what_to_do(monkeypatch, tmp_path, setting):
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(512) + b"\x89HDF\r\n\x1a\n")
+    with pytest.raises(ValueError, match=r"v7\.3 file, which needs h5py.*'-v7'"):
+        make_settings(**{setting: "new.mat"})
+    savemat("old.mat", {"power": np.random.default_rng(0).random((64, 8))})
+    assert make_settings(**{setting: "old.mat"}).probe_beams == 8

@@ -64,9 +64,15 @@ def test_an_unfinished_old_run_goes_on():
     assert train("dqn", "run", **options).metrics["gain"] == pytest.approx(stored_metrics("format-1")["gain"], abs=1e-4)
 
 
-@pytest.mark.parametrize("folder", sorted(STORED.glob("format-2*")), ids=lambda folder: folder.name)
-def test_a_run_of_format_2_opens_and_plays_as_it_did(folder):
-    expected, metrics = stored_metrics(folder.name), load_result(folder).metrics
-    for name, value in expected.items():
+@pytest.mark.parametrize("result", sorted(STORED.glob("format-2*/**/result.json")), ids=lambda file: file.parent.name)
+def test_a_result_of_format_2_opens_with_its_metrics(result):
+    metrics = load_result(result.parent).metrics
+    for name, value in stored_metrics(result.parent).items():
         assert metrics[name] == pytest.approx(value, rel=1e-5), name
-    assert evaluate(checkpoint=folder, episodes=8).metrics["gain"] == pytest.approx(expected["gain"], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["3gpp", "learned-beams", "log", "series", "rays"])
+def test_a_checkpoint_of_format_2_plays_as_it_did(name):
+    folder = STORED / f"format-2-{name}"
+    played = evaluate(checkpoint=folder, episodes=8).metrics
+    assert played["reward"] == pytest.approx(stored_metrics(folder)["reward"], abs=1e-4)

@@ -234,7 +234,7 @@ class _Course(NamedTuple):
     best: np.ndarray
 
     @staticmethod
-    def of(table: Table, slots: Rows, best: np.ndarray) -> "_Course | None":
+    def of(table: Table, slots: Rows, best: np.ndarray) -> _Course | None:
         seen = np.flatnonzero((slots.lines <= table.sample.lines[-1]) & (best >= 0))
         return _Course(slots.lines[seen], slots.passes[seen], best[seen]) if len(seen) >= FEWEST_SLOTS else None
 

@@ -8,9 +8,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 _CALL = """
 import pickle, sys
@@ -34,7 +32,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def with_working_polars(function: Callable[..., Result], *arguments: Any) -> Result:
+def with_working_polars[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function here or, where polars would not work, in a fresh Python process."""
     if not _polars_is_stuck:
         return function(*arguments)

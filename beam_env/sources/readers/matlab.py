@@ -1,15 +1,13 @@
 """MATLAB files: wide-beam sweeps in the layout of Ma et al. and Dou et al., or one matrix of powers."""
 
 import math
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from beam_env import codebook
 from beam_env.errors import InputError
+from beam_env.matlab_files import read_variables, variable_shapes
 from beam_env.settings import Settings
 from beam_env.sources.readers.options import Options
 from beam_env.sources.readers.recording import Recording, check_size
@@ -22,7 +20,7 @@ BEST = "max_id_sery_no_noise_m"
 
 def read(path: Path, files: list[Path], options: Options) -> Recording:
     """The trajectories of all files, in the files' order; or the matrix of powers in one file."""
-    variables = _shapes(files[0])
+    variables = variable_shapes(files[0])
     if not variables.keys() & {AMPLITUDES, BEST} and all(len(variables.get(name, ())) <= 2 for name in SWEEPS):
         from beam_env.sources.readers import matrix
 
@@ -94,38 +92,8 @@ def _read_file(file: Path) -> tuple[np.ndarray, np.ndarray]:
     return (parts[0] + 1j * parts[1]).astype(np.complex64), powers.astype(np.float32)
 
 
-def _shapes(file: Path) -> dict[str, tuple[int, ...]]:
-    """The shape of every variable, without reading it."""
-    import h5py
-    from scipy.io import whosmat
-
-    with _readable(file):
-        if not h5py.is_hdf5(file):
-            return {name: shape for name, shape, _ in whosmat(file)}
-        with h5py.File(file) as content:  # version 7.3, which stores the axes in reverse
-            return {name: array.shape[::-1] for name, array in content.items() if isinstance(array, h5py.Dataset)}
-
-
 def _variables(file: Path, names: list[str]) -> dict[str, np.ndarray]:
     """Those of these variables that the file has."""
-    import h5py
-    from scipy.io import loadmat
-
-    shapes = {name: shape for name, shape in _shapes(file).items() if name in names}
+    shapes = {name: shape for name, shape in variable_shapes(file).items() if name in names}
     check_size(sum(8.0 * math.prod(shape) for shape in shapes.values()), file)
-    with _readable(file):
-        if not h5py.is_hdf5(file):
-            content = loadmat(file, variable_names=list(shapes))
-            return {name: np.asarray(content[name]) for name in shapes}
-        with h5py.File(file) as content:
-            return {name: np.asarray(content[name]).T for name in shapes}
-
-
-@contextmanager
-def _readable(file: Path) -> Iterator[None]:
-    from scipy.io.matlab import MatReadError
-
-    try:
-        yield
-    except (OSError, ValueError, TypeError, IndexError, MatReadError, zlib.error) as error:
-        raise InputError(f"{file} is cut short or not a MATLAB file ({error})") from None
+    return read_variables(file, list(shapes))

@@ -4,7 +4,6 @@ import multiprocessing
 import subprocess
 import sys
 
-import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat
@@ -15,7 +14,7 @@ from beam_env.sources.readers.opening import files_of
 
 
 def save_v73(path, variables):
-    with h5py.File(path, "w", userblock_size=512) as file:
+    with pytest.importorskip("h5py").File(path, "w", userblock_size=512) as file:
         file.update({name: value.T for name, value in variables.items()})
 
 
