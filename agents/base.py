@@ -19,7 +19,8 @@ class Agent(Protocol):
     likelier that a beam is the best. The metrics `top2` and `top4` come from it.
 
     Attributes:
-        probing: the `probe_codebook`, `rounds` and `first_probes` that it needs; it follows those that it leaves out.
+        probing: the `probe_codebook`, `rounds` and `first_probes` (or `num_first_probes`) that it needs. It follows
+            those that it leaves out.
     """
 
     probing: dict[str, Any]

@@ -12,7 +12,7 @@ from safetensors.numpy import save
 from beam_align.agents.files import write_whole
 from beam_env import InputError
 
-FORMAT = 2
+FORMAT = 3
 WEIGHTS_FILE = "weights.safetensors"
 SHIPPED = Path(__file__).parent / "weights"
 
@@ -49,7 +49,7 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
         version, checksum = facts["format"], facts["crc32"]
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is cut short, damaged or not a beam-align checkpoint ({error})") from None
-    if version not in (1, FORMAT):
+    if version not in range(1, FORMAT + 1):
         raise InputError(f"{path} has checkpoint format {version}, and this release reads up to {FORMAT}")
     if checksum != _checksum(arrays):
         raise InputError(f"{path} is damaged: its arrays do not match their checksum")

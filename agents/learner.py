@@ -13,6 +13,7 @@ from beam_align.agents.base import BuiltIn, NoOptions
 from beam_align.agents.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from beam_env import Settings, codebook
 from beam_env.fields import Checked
+from beam_env.settings import FIRST_PROBES
 
 PROGRESS_FILE = "progress.safetensors"
 SAVE_EVERY_S = 10.0
@@ -34,7 +35,7 @@ class Training:
     recipe: Any = None
     device: str = "cpu"
     on_report: Callable[[int, int, dict[str, float]], None] | None = None
-    seen: dict[str, np.ndarray] = field(default_factory=dict)  # marks of the recorded slots behind borrowed weights
+    borrowed: list[Path] = field(default_factory=list)  # other checkpoints whose weights the agent has built in
     losses: list[tuple[int, float]] = field(default_factory=list)  # the step and the loss, at most 100 times
     validation_losses: list[tuple[int, float]] = field(default_factory=list)
     earlier_seconds: float = 0.0  # spent before the last interruption
@@ -87,6 +88,7 @@ class Learner(BuiltIn):
 
     Recipe: ClassVar[type[Checked]] = NoOptions
     plays_untrained: ClassVar[bool] = False  # whether it has sound weights of its own where none ship
+    keeps_training_rows: ClassVar[bool] = False  # whether its weights are the training data itself
     variant = ""  # tells apart several shipped sets of weights of one agent
 
     def train(self, run: Training) -> None:
@@ -126,6 +128,6 @@ def beams_of(settings: Settings) -> dict[str, Any]:
 def probes_of(settings: Settings, usual: str | None = None) -> dict[str, Any]:
     """The settings that say which beams are measured. The `usual` codebook counts as None."""
     named = None if settings.probe_codebook == usual else settings.probe_codebook
-    default = codebook.first_probes(settings.replace(first_probes=None))
-    same = np.array_equal(default, codebook.first_probes(settings))
-    return {"probe_codebook": named, "first_probes": None if same else sorted(settings.first_probes or ())}
+    flags = codebook.first_probes(settings)
+    is_default = np.array_equal(flags, codebook.first_probes(settings.replace(**dict.fromkeys(FIRST_PROBES))))
+    return {"probe_codebook": named, "first_probes": None if is_default else np.flatnonzero(flags).tolist()}

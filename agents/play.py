@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_align.agents.base import Agent
+from beam_env.errors import InputError, shown
 from beam_env.vector import LinkVectorEnv
 
 
@@ -29,7 +30,27 @@ def play(
     over = np.zeros(len(episodes), bool)
     while not over.all():
         labels = envs.beam_gains() if with_labels else None
-        action, state = agent.act(obs, state)
+        action, state = _checked(agent.act(obs, state), envs)
         seen = obs
         obs, _, over, _, info = envs.step(action)
         yield Step(seen, labels, state, info["scored"], info["gain"], info["probes"])
+
+
+def _checked(returned: Any, envs: LinkVectorEnv) -> tuple[np.ndarray, Any]:
+    """What `act` returned, or an error that says what it must return."""
+    shape = envs.action_space.shape
+    if not (isinstance(returned, tuple | list) and len(returned) == 2):
+        problem = f"It returned only {shown(returned)}; write `return actions, state`"
+    else:
+        try:
+            actions = np.asarray(returned[0])
+        except TypeError, ValueError, RuntimeError:
+            problem = f"Its actions are a {type(returned[0]).__name__}; for a tensor, use .detach().cpu().numpy()"
+        else:
+            if actions.shape == shape:
+                return actions, returned[1]
+            problem = f"Its actions have shape {actions.shape}"
+    raise InputError(
+        f"act(obs, state) must return (actions, state), where the actions are a NumPy array of shape {shape}, "
+        f"with one row for each row of obs. {problem}"
+    )

@@ -6,6 +6,7 @@ import numpy as np
 
 from beam_align.agents.base import BuiltIn
 from beam_env import Settings
+from beam_env.settings import FIRST_PROBES
 
 
 class Blind(BuiltIn):
@@ -14,7 +15,9 @@ class Blind(BuiltIn):
     needs_array = False
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        return ({} if "first_probes" in settings.task.unused else {"first_probes": ()}) | self.asked
+        if "first_probes" in settings.task.unused or self.asked.keys() & FIRST_PROBES:
+            return self.asked
+        return self.asked | {"first_probes": ()}
 
     def serve(self, beam: np.ndarray) -> np.ndarray:
         """The actions that serve these narrow beams, in any environment."""

@@ -41,7 +41,7 @@ class Array(NamedTuple):
 
     def steering(self, directions: np.ndarray) -> np.ndarray:
         """The channel [..., elements] of a unit path from each direction (v, u): exp(-j pi (row v + column u))."""
-        return np.exp(-1j * np.pi * (directions[..., None, :] * cells_of(self)).sum(-1))
+        return np.exp(-1j * np.pi * (directions @ cells_of(self).T))
 
     def beams(self, directions: np.ndarray, used: Shape) -> np.ndarray:
         """Weights [elements, beams] of unit norm towards directions [beams, 2], on the first `used` elements."""

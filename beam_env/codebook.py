@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from math import ceil, sqrt
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from beam_env.settings import Settings
 
 _OWN_IDS = 2**50  # those of a user's beams count from here
 _PEAK_OVERSAMPLING = 8
+_BEAMS_AT_ONCE = 32
+_DIRECTIONS_AT_ONCE = 512
 
 
 def highest(scores: np.ndarray, count: int | np.ndarray) -> np.ndarray:
@@ -84,11 +87,17 @@ def grid_directions(settings: Settings, grid: Shape) -> np.ndarray:
 
 
 def _peaks(settings: Settings, weights: np.ndarray) -> np.ndarray:
-    """The direction in which each beam is strongest."""
-    grid = np.array([_PEAK_OVERSAMPLING * side if side > 1 else 1 for side in settings.array])
-    tried = (2 * cells_of((int(grid[0]), int(grid[1]))) + 1) / grid - 1
-    tried = tried[np.hypot(*tried.T) <= 1]
-    return tried[np.abs(product(settings.array.steering(tried), weights)).argmax(0)]
+    """The direction in which each beam is strongest. A beam's pattern is the Fourier transform of its weights."""
+    array = settings.array
+    rows, columns = (_PEAK_OVERSAMPLING * side if side > 1 else 1 for side in array)
+    tried = (2 * cells_of((rows, columns)) + 1) / (rows, columns) - 1
+    visible = np.hypot(*tried.T) <= 1
+    beams = (weights.T * array.steering(tried[0])).reshape(-1, *array)
+    peaks = []
+    for start in range(0, len(beams), _BEAMS_AT_ONCE):
+        patterns = np.abs(np.fft.fft2(beams[start : start + _BEAMS_AT_ONCE], (rows, columns)))
+        peaks.append((patterns.reshape(len(patterns), -1) * visible).argmax(-1))
+    return tried[np.concatenate(peaks)]
 
 
 def _places_towards(directions: np.ndarray, served: Codebook) -> np.ndarray:
@@ -188,7 +197,12 @@ def patterns(settings: Settings, sines: np.ndarray, codebook: str | None = None)
     """
     sines = np.asarray(sines, float)
     directions = sines if sines.ndim == 2 else level_direction(sines)
-    return product(settings.array.steering(directions), book(settings, codebook).weights)
+    beams = book(settings, codebook).weights
+    responses = np.empty((len(directions), beams.shape[1]), complex)
+    for start in range(0, len(directions), _DIRECTIONS_AT_ONCE):
+        part = slice(start, start + _DIRECTIONS_AT_ONCE)
+        responses[part] = product(settings.array.steering(directions[part]), beams)
+    return responses
 
 
 def first_probes(settings: Settings) -> np.ndarray:
@@ -200,9 +214,29 @@ def first_probes(settings: Settings) -> np.ndarray:
     flags = np.zeros(settings.probe_beams, bool)
     if settings.first_probes is not None:
         flags[list(settings.first_probes)] = True
+    elif settings.num_first_probes is not None:
+        flags[_spread_evenly(settings, settings.num_first_probes)] = True
     elif settings.probe_codebook == "narrow":
         row, column = cells_of(settings.narrow_beams).T
         flags[:] = (row % 2 == 0) & ((column + row // 2) % 2 == 0) if row.any() else column % 4 == 0
     else:
         flags[book(settings).level(settings.wide_beams)] = True
     return flags
+
+
+def _spread_evenly(settings: Settings, count: int) -> np.ndarray:
+    """So many probe beams: of the wide level of a hierarchy, or of the coarsest finer level that has enough."""
+    probed = book(settings)
+    wide_level = len(probed.level(settings.wide_beams))
+    grids = [grid for grid in probed.grids if size_of(grid) >= max(count, wide_level)]
+    if not (grids and count):
+        return np.arange(count) * len(probed) // max(count, 1)
+    rows, columns = grids[0]
+    # On a grid the beams are about as far apart along a row as the rows are, and every second row is shifted.
+    used_rows = min(ceil(sqrt(count * rows / columns)), count)
+    beams = []
+    for number in range(used_rows):
+        in_row = (count + used_rows - 1 - number) // used_rows
+        places = (2 * np.arange(in_row) + number % 2) * columns // (2 * in_row)
+        beams.append(number * rows // used_rows * columns + places)
+    return probed.level((rows, columns))[np.concatenate(beams)]

@@ -9,7 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
-from beam_env.errors import InputError
+from beam_env.errors import InputError, shown
 
 
 def option(
@@ -53,9 +53,11 @@ def convert(spec: Field[Any], kind: Any, value: Any) -> Any:
     """The value as a `kind`, within the field's limits."""
 
     def refuse(wanted: str) -> InputError:
-        return InputError(f"{spec.name} must be {wanted}, not {value!r}")
+        return InputError(f"{spec.name} must be {wanted}, not {shown(value)}")
 
     if isinstance(value, np.generic | np.ndarray):
+        if value.ndim > 1 or (value.ndim and get_origin(kind) is not tuple):
+            raise refuse("a name or a path" if kind is str else "one value, or a flat list where it takes several")
         value = value.tolist()
     if get_origin(kind) is Literal:
         if not isinstance(value, str) or value not in get_args(kind):

@@ -39,8 +39,9 @@ class OwnBeams:
         self.weights = weights / np.linalg.norm(weights, axis=0)
         self.weights.flags.writeable = False
         # A few rounded projections, so that the same beams in another scale or precision have the same checksum.
-        turns = np.random.PCG64(0).random_raw((4, weights.size)) / 2.0**64
-        projections = (np.exp(2j * np.pi * turns) * self.weights.ravel()).sum(-1).view(float)
+        stream = np.random.PCG64(0)
+        turns = (stream.random_raw(weights.size) / 2.0**64 for _ in range(4))
+        projections = np.array([(np.exp(2j * np.pi * row) * self.weights.ravel()).sum() for row in turns]).view(float)
         self.checksum = f"{zlib.crc32(np.rint(projections * 500).astype('<i8').tobytes()):08x}"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -6,15 +6,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from beam_env.array import Array, Shape, shape_of, size_of
-from beam_env.errors import InputError, unknown
+from beam_env.errors import InputError, shown, unknown
 from beam_env.fields import Checked, checked, convert, option, options_of
 from beam_env.own_beams import MOST_BEAMS, OwnBeams
 from beam_env.traits import READING, SourceTraits, TaskTraits
 
 SPLITS = ("train", "validation", "test")
-PROBING = ("probe_codebook", "rounds", "first_probes")  # the settings that are an agent's to choose
-ROLES = ("pass", "time", "beam", "power")
+FIRST_PROBES = ("first_probes", "num_first_probes")  # two ways to say one thing, of which only one may be given
+PROBING = ("probe_codebook", "rounds", *FIRST_PROBES)  # the settings that are an agent's to choose
+ROLES = ("pass", "time", "beam", "power", "split")
+COSTLIEST_SCAN = 0.64  # on a recording, a scan of all beams costs at most this much reward by default
+STANDING = (0.0, 0.0)  # the range of speeds of a user that stands still
 TYPICAL_BLOCKAGE = 0.2
 
 SCENARIOS: dict[str, dict[str, Any]] = {
@@ -32,7 +37,7 @@ SCENARIOS: dict[str, dict[str, Any]] = {
 
 def _scenario(spec: Field[Any], value: Any) -> str:
     if not isinstance(value, str) or value not in SCENARIOS:
-        raise InputError(f"scenario must be one of {', '.join(SCENARIOS)}, not {value!r}")
+        raise InputError(f"scenario must be one of {', '.join(SCENARIOS)}, not {shown(value)}")
     return value
 
 
@@ -46,8 +51,18 @@ def _shape(spec: Field[Any], value: Any) -> Shape:
     sides = convert(spec, tuple[int, ...], value)
     shape = sides[0] if len(sides) == 1 else sides
     if len(sides) not in (1, 2) or not 2 <= size_of(shape) <= spec.metadata["high"]:
-        raise InputError(f"{spec.name} must be a number or (rows, columns), 2 to 1,024 in all, not {value!r}")
+        raise InputError(f"{spec.name} must be a number or (rows, columns), 2 to 1,024 in all, not {shown(value)}")
     return shape
+
+
+def _beam_numbers(spec: Field[Any], value: Any) -> tuple[int, ...]:
+    beams = convert(spec, tuple[int, ...], value)
+    if not np.iterable(value):
+        raise InputError(
+            f"first_probes={value} is ambiguous: write first_probes=[{value}] for that one beam, or "
+            f"num_first_probes={value} for so many beams"
+        )
+    return beams
 
 
 def _codebook(spec: Field[Any], value: Any) -> str | OwnBeams:
@@ -56,7 +71,7 @@ def _codebook(spec: Field[Any], value: Any) -> str | OwnBeams:
         return value
     if isinstance(value, str | os.PathLike) and not os.fspath(value).lower().endswith((".npy", ".mat")):
         raise InputError(
-            f"{spec.name} must be one of {', '.join(names)}, an array, or a .npy or .mat file, not {value!r}"
+            f"{spec.name} must be one of {', '.join(names)}, an array, or a .npy or .mat file, not {shown(value)}"
         )
     return OwnBeams(spec.name, value)
 
@@ -67,7 +82,7 @@ def _columns(spec: Field[Any], value: Any) -> tuple[tuple[str, str], ...]:
         names = {role.strip().lower(): str(name).strip() for role, name in dict(pairs).items()}
     except TypeError, ValueError, AttributeError:
         raise InputError(
-            f"trace_columns must name columns by their roles, as in pass=tag,time=t, not {value!r}"
+            f"trace_columns must name columns by their roles, as in pass=tag,time=t, not {shown(value)}"
         ) from None
     for role in names.keys() - set(ROLES):
         raise unknown("role in trace_columns:", role, ROLES)
@@ -84,7 +99,7 @@ class Settings(Checked):
     noise_dbm: float = option(-105.0, "noise power of one measurement", -200, 0)
     implementation_loss_db: float = option(8.2, "loss on top of the path loss; the one fitted value", 0, 100)
     speed_mps: tuple[float, float] = option((10.0, 50.0), "speed at the start: a number or a low, high pair", 0, 500)
-    acceleration_mps2: float = option(8.0, "largest acceleration along the heading", 0, 100)
+    acceleration_mps2: float = option(8.0, "largest acceleration along the heading; 0 if speed_mps is 0", 0, 100)
     slots: int = option(10, "slots in an episode; 200 in BeamAccess-v0", 1, 100_000)
     slot_ms: float = option(100.0, "time from one slot to the next", 0.001, 10_000)
     radius_m: float = option(100.0, "radius of the site around the base station", 0, 10_000)
@@ -112,7 +127,10 @@ class Settings(Checked):
     )
     phase_bits: int | None = option(None, "bits of the phase shifters of the probing beams", 1, 16)
     rounds: int = option(1, "steps, each with a measurement, in one slot", 1, 1_024)
-    first_probes: tuple[int, ...] | None = option(None, "the beams that reset measures", 0, 2 * MOST_BEAMS)
+    first_probes: tuple[int, ...] | None = option(
+        None, "the beams that reset measures", 0, 2 * MOST_BEAMS, _beam_numbers
+    )
+    num_first_probes: int | None = option(None, "in place of first_probes: so many, spread evenly", 0, 2 * MOST_BEAMS)
     fixed_probes: bool = option(False, "every slot measures first_probes, whatever the action says")
     delay_slots: int = option(0, "a beam is scored this many slots after its measurements", 0, 1_000)
     measurement: Literal["complex", "power", "rsrp"] = option("complex", "what a probe reports")
@@ -124,6 +142,7 @@ class Settings(Checked):
         None, "a table's columns by their roles, as in pass=a+b,time=none,power=rsrp_*", read=_columns
     )
     split: Literal["train", "validation", "test"] = option("train", "the set of episodes")
+    split_seed: int = option(0, "chooses the split of a recording's passes", 0, 2**63 - 1)
 
     task: TaskTraits = field(default=TaskTraits(), repr=False)
     source: SourceTraits = field(default=SourceTraits(), repr=False)
@@ -142,6 +161,10 @@ class Settings(Checked):
         first = self.first_probes or ()
         if len(set(first)) < len(first) or max(first, default=0) >= self.probe_beams:
             raise InputError(f"first_probes must be distinct beams from 0 to {self.probe_beams - 1}, not {first}")
+        if self.first_probes is not None and self.num_first_probes is not None:
+            raise InputError("give first_probes or num_first_probes, not both")
+        if (self.num_first_probes or 0) > self.probe_beams:
+            raise InputError(f"num_first_probes is {self.num_first_probes}, but {self.probe_beams} beams can be probed")
         if self.fixed_probes and self.rounds > 1:
             raise InputError(f"with fixed_probes a slot has one round, not rounds={self.rounds}")
         if "warmup_slots" not in self.task.unused and self.warmup_slots >= self.slots:
@@ -241,7 +264,11 @@ def read_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
     for name in keywords.keys() - specs.keys():
         raise unknown("setting", name, specs)
     values = {name: None if value is None else checked(specs[name], value) for name, value in keywords.items()}
-    named = SCENARIOS[values.get("scenario") or "default"]
+    named = dict(SCENARIOS[values.get("scenario") or "default"])
+    if values.get("num_first_probes") is not None:
+        named.pop("first_probes", None)
+    if values.get("speed_mps") == STANDING:
+        named.pop("acceleration_mps2", None)
     return values | {name: value for name, value in named.items() if values.get(name) is None}
 
 
@@ -251,6 +278,8 @@ def resolve(task: TaskTraits, source: SourceTraits, before: Mapping[str, Any], c
     defaults = {name: source.defaults.get(name, getattr(Settings, name)) for name in options_of(Settings)}
     given = {name: value for name, value in changes.items() if value is not None}
     values = defaults | {name: value for name, value in before.items() if name not in changes} | given
+    if given.keys() & FIRST_PROBES:
+        values |= {name: given.get(name) for name in FIRST_PROBES}
     own = given.get("serve_codebook")
     if (
         isinstance(own, OwnBeams)
@@ -260,7 +289,21 @@ def resolve(task: TaskTraits, source: SourceTraits, before: Mapping[str, Any], c
         values["narrow_beams"] = own.weights.shape[1]
     if "warmup_slots" not in task.unused | given.keys() and values["slots"] <= values["warmup_slots"]:
         values["warmup_slots"] = min(1, values["slots"] - 1)
+    for name, value in _implied_defaults(source, values).items():
+        was_chosen = name in before and name not in changes and before[name] != _implied_defaults(source, before)[name]
+        if name not in given and not was_chosen:
+            values[name] = value
     return Settings(**values, task=task, source=source)
+
+
+def _implied_defaults(source: SourceTraits, values: Mapping[str, Any]) -> dict[str, float]:
+    """The defaults that follow from other settings."""
+    implied = {}
+    if "acceleration_mps2" not in source.unused:
+        implied["acceleration_mps2"] = 0.0 if values["speed_mps"] == STANDING else Settings.acceleration_mps2
+    if source.recording is not None:
+        implied["probe_cost"] = min(Settings.probe_cost, COSTLIEST_SCAN / size_of(values["narrow_beams"]))
+    return implied
 
 
 def _refuse_unused(task: TaskTraits, source: SourceTraits, names: Iterable[str]) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 READING = frozenset({"traces", "trace_unit", "trace_first_index", "trace_columns"})
+OF_RECORDINGS = READING | {"split_seed"}
 SECTOR = frozenset({"zenith_deg", "azimuth_deg"})
 
 
@@ -48,7 +49,7 @@ class SourceTraits(Traits):
     name: str = "simulator"
     title: str = field(default="the simulator", compare=False)
     code: str = "beam_env.sources.cost:Cost"
-    unused: frozenset[str] = READING | SECTOR
+    unused: frozenset[str] = OF_RECORDINGS | SECTOR
     answers: Mapping[str, tuple[Any, ...]] = field(default_factory=lambda: {"channel": ("cost",)}, compare=False)
     has_array: bool = True  # the beams' weights are known
     planar: bool = False  # the beams cover a sector in two dimensions
@@ -58,7 +59,7 @@ class SourceTraits(Traits):
     has_gains: bool = True  # every beam's gain is known, and not only which is best
     symmetric: bool = True  # an episode is as likely as its mirror image about broadside
     data: str | None = None  # the checksum of a recording's content
-    summary: str = field(default="", compare=False)  # what was read from it
+    recording: Any = field(default=None, compare=False, repr=False)  # the `Recording` that is played
 
     def can_answer(self, name: str, value: Any) -> bool:
         """Whether a setting may have this value."""

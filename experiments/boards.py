@@ -1,27 +1,30 @@
 """Which rows a leaderboard has: the built-in agents, the user's agents and checkpoints, and stored results."""
 
-import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
 from beam_align.agents.checkpoint import SHIPPED
 from beam_align.experiments import recorded
-from beam_align.experiments.evaluation import score
-from beam_align.experiments.loading import load_player
+from beam_align.experiments.evaluation import check_budget, score
+from beam_align.experiments.loading import load_player, read_checkpoint
 from beam_align.experiments.metrics import metric_named
+from beam_align.experiments.players import BUDGET, is_instance, maker_of
 from beam_align.experiments.ranking import Board, Ranking, Row, incomparable
 from beam_align.experiments.records import method_of
 from beam_align.experiments.registry import ORACLE, agent_names, spec_of
+from beam_align.experiments.report.sheet import distinct_label
 from beam_align.experiments.results import Result
 from beam_env import ALIGN, InputError, Settings, make_settings
 from beam_env.errors import unknown
+from beam_env.fields import checked
 from beam_env.own_beams import OwnBeams
-from beam_env.settings import PROBING
+from beam_env.settings import PROBING, read_keywords
 
 DEFAULT_EPISODES = 512
 MOST_POINTS = 100
@@ -57,26 +60,56 @@ class Contest:
             return replace(self, budget=value)
         return replace(self, env=self.env | {name: value}) if name else self
 
+    @property
+    def num_first_probes(self) -> int | None:
+        """How many first probes every agent must take, each from its own codebook."""
+        return read_keywords(self.env).get("num_first_probes")
+
     def settings(self) -> Settings:
         """Those that all rows share."""
-        settings = make_settings(self.env_id, **self.env)
+        env = self.env
+        if not read_keywords(env).get("fixed_probes"):
+            env = env | {"num_first_probes": None}
+        settings = make_settings(self.env_id, **env)
         shared = settings.fixed_probes or isinstance(settings.probe_codebook, OwnBeams)
-        for name in (name for name in PROBING if self.env.get(name) is not None and not shared):
-            raise InputError(
-                f"{name} does not apply to the leaderboard: each agent chooses its own, unless fixed_probes"
-            )
+        for name in PROBING:
+            if env.get(name) is not None and not shared:
+                raise InputError(
+                    f"{name} does not apply to the leaderboard: each agent chooses its own, unless fixed_probes"
+                )
         return settings
+
+    def reference(self) -> Result:
+        """The oracle's result. It measures nothing, unless the probes are fixed."""
+        free = {} if self.settings().fixed_probes else {"num_first_probes": None}
+        return self.play(Entry(ORACLE, env=free))
 
     def play(self, entry: Entry) -> Result:
         """The result of one entry, unless it cannot stand on this board."""
         if entry.result is not None:
-            if self.budget and not _like_budget(entry.result, self.budget):
-                raise InputError(f"cannot rank {_label(entry, entry.result)}: it was played with another budget")
+            self.check_stored(entry.result, _label(entry, entry.result))
             return entry.result
-        options = entry.options | ({} if self.budget is None else {"budget": self.budget})
+        options = dict(entry.options)
+        made = maker_of(entry.agent)
+        own_budget = checked(BUDGET, options.get("budget", made and made.budget))
+        if self.budget is not None:
+            options["budget"] = min(checked(BUDGET, self.budget), own_budget or self.budget)
         player = load_player(entry.agent, entry.checkpoint, self.env_id, self.env | entry.env, options, inherit=False)
         episodes = DEFAULT_EPISODES if self.episodes is None and not player.chosen.traces else self.episodes
         return score(player, episodes, self.seed)
+
+    def check_stored(self, result: Result, label: str) -> None:
+        """Refuse a result that the agent would not have given under this board's budget."""
+        if self.budget is None:
+            return
+        if result.facts["options"].get("budget", self.budget) != self.budget:
+            raise InputError(f"cannot rank {label}: it was played with another budget")
+        check_budget(
+            f"cannot rank {label}: with another budget, it",
+            self.budget,
+            self.settings(),
+            result.probes,
+        )
 
     def inputs(self, over: Mapping[str, Sequence[Any]] | None = None) -> list[Path]:
         """The user's files that it reads."""
@@ -89,6 +122,14 @@ class Contest:
         return [path.resolve() for path in (*paths, *files) if path.exists()]
 
 
+class _Curve(NamedTuple):
+    """An entry's row at each point of a board, or None where it could not play. It has one label at all of them."""
+
+    label: str
+    rows: list[Row | None]
+    pools: bool = False  # whether further seeds of the same training join it
+
+
 def build_board(contest: Contest, over: Mapping[str, Sequence[Any]] | None = None, metric: str = "reward") -> Board:
     """Play every entry at every point. Whatever cannot play a point is left out of it, aloud.
 
@@ -98,26 +139,32 @@ def build_board(contest: Contest, over: Mapping[str, Sequence[Any]] | None = Non
     name, values = _axis(contest, over)
     points = [contest.at(name, value) for value in values]
     settings = [point.settings() for point in points]
+    if name == "budget" and points[0].at("budget", None).reference().gain.shape[1] == 1:
+        raise InputError("a budget caps the slots after the first, and these have only one; vary num_first_probes")
     for wrong in set(contest.only or ()) - set(agent_names(contest.env_id)):
         raise unknown("agent", wrong, agent_names(contest.env_id))
-    asked = [entry for entry in contest.entries if entry.agent != ORACLE]
+    asked = [entry for entry in _with_classes(contest) if entry.agent != ORACLE]
     taken = [ORACLE, *(entry.agent for entry in asked if isinstance(entry.agent, str) and not entry.checkpoint)]
     names = [
         one for one in agent_names(contest.env_id) if one not in taken and (contest.only is None or one in contest.only)
     ]
-    rows = [[Row([point.play(Entry(ORACLE))], ORACLE)] for point in points]
+    references = [point.reference() for point in points]
+    curves = [_Curve(ORACLE, [Row([reference], ORACLE) for reference in references])]
     # What the user asked for comes first, so that a mistake in it is reported at once.
     entries, left_out, untrained = [*asked, *_built_in(names, settings[0])], list[str](), []
     with tqdm(total=len(entries) * len(points), desc="leaderboard", leave=False, delay=1, disable=None) as bar:
         for entry in entries:
+            rows: list[Row | None] = []
             errors = []
-            for point, value, played in zip(points, values, rows, strict=True):
+            for point, value, reference in zip(points, values, references, strict=True):
                 try:
-                    _add(played, entry, point)
+                    rows.append(_row(entry, point, reference))
                 except InputError as error:
+                    rows.append(None)
                     errors.append(f"at {name}={value}, {error}" if name else str(error))
                 bar.update()
             if len(errors) < len(points):
+                _add(curves, entry, rows)
                 left_out += errors
             elif entry in asked or (contest.only and not entry.label):
                 raise InputError(errors[0])
@@ -127,8 +174,30 @@ def build_board(contest: Contest, over: Mapping[str, Sequence[Any]] | None = Non
                 untrained.append(entry.agent)
     if untrained:
         left_out.append(f"{', '.join(untrained)}: no weights ship, and no result is recorded for this board")
-    rankings = [(value, Ranking(played)) for value, played in zip(values, rows, strict=True)]
-    return Board(rankings, name, metric, contest.budget, left_out, contest.inputs(over))
+    rankings = []
+    for number, value in enumerate(values):
+        played = [row._replace(label=curve.label) for curve in curves if (row := curve.rows[number])]
+        rankings.append((value, Ranking(played)))
+    return Board(rankings, name, metric, contest.budget, left_out, contest.inputs(over), contest.num_first_probes)
+
+
+def _with_classes(contest: Contest) -> list[Entry]:
+    """The entries. A user's class that needs weights is no row, but says which code plays its checkpoints."""
+    entries = list(contest.entries)
+    for named in contest.entries:
+        if named.agent is None or named.checkpoint or is_instance(named.agent):
+            continue
+        is_users = not isinstance(named.agent, str) or ":" in named.agent
+        if not (is_users and spec_of(named.agent).has_weights):
+            continue
+        for place, entry in enumerate(entries):
+            if entry.agent is None and entry.checkpoint:
+                with suppress(InputError):
+                    read_checkpoint(Path(entry.checkpoint).expanduser(), named.agent)
+                    entries[place] = replace(entry, agent=named.agent)
+        if any(entry.agent is named.agent and entry not in contest.entries for entry in entries):
+            entries.remove(named)
+    return entries
 
 
 def _axis(contest: Contest, over: Mapping[str, Sequence[Any]] | None) -> tuple[str | None, list[Any]]:
@@ -167,37 +236,61 @@ def _label(entry: Entry, result: Result) -> str:
     return entry.label or result.facts["agent"] + (f" ({Path(place).resolve().name})" if place else "")
 
 
-def _add(rows: list[Row], entry: Entry, contest: Contest) -> None:
-    """Add an entry's row; or, for a run that differs from another only in its seed, add it to that one's row."""
-    reference = rows[0].results[0]
+def _row(entry: Entry, contest: Contest, reference: Result) -> Row:
+    """An entry's row at one point: its recorded results if those are for this board, or else played now."""
     by_name = isinstance(entry.agent, str) and not (entry.checkpoint or entry.env or entry.options)
-    if by_name and (stored := _recorded(entry.agent, reference, contest.budget)):
-        rows.append(Row(stored, entry.label or entry.agent, recorded=True))
-        return
+    if by_name and (stored := _recorded(entry.agent, reference, contest)):
+        return Row(stored, entry.label or entry.agent, recorded=True)
     result = contest.play(entry).first(len(reference.gain))
     label = _label(entry, result)
-    if cause := incomparable(reference, result):
+    if cause := incomparable(reference, result) or _other_first_probes(result, contest):
         raise InputError(f"cannot rank {label} on this leaderboard: {cause}")
-    pools = entry.label is None and bool(result.facts["training"] and (entry.result or entry.checkpoint))
-    for row in (
-        row for row in rows if pools and row.pools and method_of(row.results[0].facts) == method_of(result.facts)
-    ):
-        seeds = {other.facts["training"]["seed"]: other for other in row.results}
-        if (twin := seeds.get(result.facts["training"]["seed"])) is None:
-            row.results.append(result)
-        if twin is None or (twin.folder and result.folder and twin.folder.samefile(result.folder)):
+    return Row([result], label)
+
+
+def _other_first_probes(result: Result, contest: Contest) -> str:
+    wanted, settings = contest.num_first_probes, result.facts["settings"]
+    if wanted is None or settings.get("fixed_probes") or settings.get("num_first_probes") == wanted:
+        return ""
+    return f"its num_first_probes is {settings.get('num_first_probes')}, not {wanted}"
+
+
+def _add(curves: list[_Curve], entry: Entry, rows: list[Row | None]) -> None:
+    """Add an entry's rows. A run that differs from an earlier one only in its seed joins that one's rows instead."""
+    first = next(filter(None, rows))
+    is_run = bool(entry.result or entry.checkpoint)
+    pools = entry.label is None and is_run and method_of(first.results[0].facts) is not None
+    for curve in curves:
+        if not (pools and curve.pools and _methods(curve.rows) == _methods(rows)):
+            continue
+        seeds = {result.facts["training"]["seed"]: result for result in next(filter(None, curve.rows)).results}
+        twin = seeds.get(first.results[0].facts["training"]["seed"])
+        if twin is None:
+            for row, new in zip(filter(None, curve.rows), filter(None, rows), strict=True):
+                row.results.extend(new.results)
             return
-    labels = (f"{label} #{count}" if count > 1 else label for count in itertools.count(1))
-    rows.append(Row([result], next(one for one in labels if one not in {row.label for row in rows}), pools=pools))
+        if twin.folder and (folder := first.results[0].folder) and twin.folder.samefile(folder):
+            return  # the same run, named twice
+    curves.append(_Curve(distinct_label(first.label, [curve.label for curve in curves]), rows, pools))
 
 
-def _like_budget(result: Result, budget: int) -> bool:
-    """Whether the agent would have played as it did, had it been given this budget."""
-    return result.facts["options"].get("budget", budget) == budget and result.probes[:, 1:].max(initial=0) <= budget
+def _methods(rows: list[Row | None]) -> list[str | None]:
+    return [row and method_of(row.results[0].facts) for row in rows]
 
 
-def _recorded(agent: str, reference: Result, budget: int | None) -> list[Result]:
+def _recorded(agent: str, reference: Result, contest: Contest) -> list[Result]:
     """An agent's recorded results, one for each seed, if they are for this board. A budget must be taken in full."""
-    results = recorded.row(agent, len(reference.gain), lambda result: not incomparable(reference, result))
-    takes = [result.probes[:, 1:] for result in results]
-    return results if budget is None or all(probes.size and (probes == budget).all() for probes in takes) else []
+
+    def fits(result: Result) -> bool:
+        return not (incomparable(reference, result) or _other_first_probes(result, contest))
+
+    results = recorded.row(agent, len(reference.gain), fits)
+    if contest.budget is not None:
+        try:
+            for result in results:
+                check_budget(agent, contest.budget, contest.settings(), result.probes)
+        except InputError:
+            return []
+        if not all(result.probes[:, 1:].size and (result.probes[:, 1:] == contest.budget).all() for result in results):
+            return []
+    return results

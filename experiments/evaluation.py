@@ -11,6 +11,7 @@ from tqdm import tqdm
 from beam_align.agents.base import BuiltIn
 from beam_align.agents.learner import Learner
 from beam_align.agents.play import play
+from beam_align.experiments import held_out, migrations
 from beam_align.experiments.players import Player
 from beam_align.experiments.records import provenance
 from beam_align.experiments.results import Result
@@ -27,12 +28,15 @@ BATCH_BYTES = 128 * 2**20
 
 def played_settings(player: Player, split: str | None = None) -> Settings:
     """Those of the test split, unless `split` or the user names another."""
-    return player.settings.replace(split=split or player.given.get("split", "test"))
+    settings = player.settings.replace(split=split or player.given.get("split", "test"))
+    return settings if "split_seed" in player.given else migrations.with_old_split(settings, player.seen)
 
 
 def choose_episodes(player: Player, settings: Settings, episodes: int | None, seed: int) -> Choice:
     """The episodes to play. Of a recording each is played at most once, and never if the agent was trained on it."""
-    return settings.source.load()(settings).choose(episodes, check_whole("seed", seed, 0), player.seen)
+    source = settings.source.load()(settings)
+    excluded = held_out.trained_on(source, player.seen) if player.seen and settings.source.recording else None
+    return source.choose(episodes, check_whole("seed", seed, 0), excluded)
 
 
 def score(
@@ -41,7 +45,8 @@ def score(
     """Play an agent, and keep what it earned in every slot."""
     settings, agent = played_settings(player, split), player.agent
     numbers, units, trajectories = choose_episodes(player, settings, episodes, seed)
-    rows = max(1, min(BATCH_ROWS, BATCH_BYTES // row_bytes(settings)))
+    state_bytes = np.dtype(agent.state_fields()).itemsize if isinstance(agent, BuiltIn) else 0
+    rows = max(1, min(BATCH_ROWS, BATCH_BYTES // (row_bytes(settings) + state_bytes)))
     rows = rows if batch_size is None else check_whole("batch_size", batch_size, 1)
     gain, snr_db = np.full((2, len(numbers), settings.slots), np.nan, np.float32)
     probes, rank, envs = np.zeros(gain.shape, np.int32), np.full(gain.shape, -1, np.int16), None
@@ -55,10 +60,11 @@ def score(
             playing = agent.reading(envs.beam_gains) if player.spec.privileged else agent
             _play_batch(envs, playing, seed, numbers[batch], gain[batch], probes[batch], rank[batch])
             snr_db[batch] = served_snr_db(envs.link.best_snr_db(), gain[batch])
-            _check_budget(player, settings, probes[batch])
+            check_budget(player.name, player.budget, settings, probes[batch])
             bar.update(envs.num_envs)
     facts = player.record(settings) | {
         "source": settings.source.name,
+        "reading": settings.source.recording and settings.source.recording.summary(),
         "has_gains": settings.source.has_gains,
         "privileged": player.spec.privileged,
         "cost": agent.cost() if isinstance(agent, Learner) else {},
@@ -117,13 +123,14 @@ def _rank_of_best(scores: np.ndarray, served: np.ndarray, labels: np.ndarray) ->
     return np.where((served >= 0) & (labels[rows, served] >= 1), 0, before.sum(-1))
 
 
-def _check_budget(player: Player, settings: Settings, probes: np.ndarray) -> None:
-    if player.budget is None:
+def check_budget(name: str, budget: int | None, settings: Settings, probes: np.ndarray) -> None:
+    """Refuse probes [episodes, slots] that a budget does not allow."""
+    if budget is None:
         return
-    first = max(player.budget, settings.task.load().first_slot_allowance(settings))
-    for used, allowed, where in ((probes[:, 1:], player.budget, "a slot"), (probes[:, :1], first, "the first slot")):
+    first = max(budget, settings.task.load().first_slot_allowance(settings))
+    for used, allowed, where in ((probes[:, 1:], budget, "a slot"), (probes[:, :1], first, "the first slot")):
         if used.max(initial=0) > allowed:
-            raise InputError(f"{player.name} took {used.max()} probes in {where}, where the budget allows {allowed}")
+            raise InputError(f"{name} took {used.max()} probes in {where}, where the budget allows {allowed}")
 
 
 def try_budget(player: Player) -> None:

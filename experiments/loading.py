@@ -8,11 +8,13 @@ from typing import Any
 
 from beam_align.agents.checkpoint import WEIGHTS_FILE, Checkpoint, load_checkpoint, prefixed, under
 from beam_align.experiments import migrations, records
+from beam_align.experiments.identity import attribute_checksums
 from beam_align.experiments.players import BUDGET, Player, is_instance, maker_of, new_player
-from beam_align.experiments.registry import spec_of
+from beam_align.experiments.registry import require_imported, spec_of
 from beam_env import ALIGN, SCENARIOS, InputError, make_settings
 from beam_env.fields import checked
-from beam_env.settings import PROBING, read_keywords
+from beam_env.settings import FIRST_PROBES, PROBING, STANDING, read_keywords
+from beam_env.sources.readers.opening import open_recording
 from beam_env.traits import READING
 
 
@@ -21,8 +23,7 @@ def read_checkpoint(path: str | Path, agent: Any = None) -> Checkpoint:
     stored = load_checkpoint(path)
     if "agent" not in stored.facts:
         raise InputError(f"{path} holds the progress of an unfinished run; run the same command again")
-    if stored.facts["format"] == 1:
-        stored = migrations.checkpoint(stored, Path(path) / WEIGHTS_FILE if Path(path).is_dir() else Path(path))
+    stored = migrations.checkpoint(stored, Path(path) / WEIGHTS_FILE if Path(path).is_dir() else Path(path))
     owner = stored.facts["agent"]
     name = owner if agent is None else agent if isinstance(agent, str) else spec_of(agent).name
     # A script's class is __main__:Mine while the script runs, and script:Mine when it is imported.
@@ -62,27 +63,45 @@ def load_player(
         if with_own_file:
             return new_player(agent, env_id, env, options | {"checkpoint": str(checkpoint)})
     stored = read_checkpoint(path, agent)
-    facts, agent = stored.facts, stored.facts["agent"] if agent is None else agent
+    facts = stored.facts
+    if agent is None:
+        require_imported(agent := facts["agent"], path)
     env_id = env_id or (facts["env_id"] if inherit else None)
     own = under("settings.", stored.arrays)
     kept: dict[str, Any] = (
         facts["settings"] | own if inherit else {k: own.get(k, v) for k, v in facts["probing"].items()}
     )
     if inherit and facts["data"] and "traces" not in env:
-        read = {name: value for name, value in kept.items() if name in READING | {"narrow_beams"}}
+        read = read_keywords({name: value for name, value in kept.items() if name in READING | {"narrow_beams"}})
         kept["traces"] = records.find(
             facts["data"],
             kept["traces"],
             path,
-            lambda at: make_settings(**read | {"traces": at}).source.data,
+            lambda at: open_recording(read | {"traces": at.resolve()}).checksum,
             "env.traces",
         )
     defaults = {} if is_instance(agent) else spec_of(agent, env_id or ALIGN).defaults
     remembered = {} if is_instance(agent) else _stored_options(facts["options"], defaults, options, path)
     player = new_player(agent, env_id, _overridden(kept, env, env_id, facts["data"]), remembered | options)
     player.budget = checked(BUDGET, options.get("budget"))
+    if not is_instance(agent):
+        _refuse_other_instance(player, facts, options, path)
     player.restore(stored, checkpoint)
     return player
+
+
+def _refuse_other_instance(player: Player, facts: dict[str, Any], given: dict[str, Any], path: Path) -> None:
+    """Refuse an agent that was built from its class, if the weights come from an instance that differed from it."""
+    if facts["attributes"] is not None:
+        now = attribute_checksums(player.agent)
+        unknown = [name for name, value in facts["attributes"].items() if now.get(name) != value]
+    else:
+        unknown = [name for name in player.options if name not in given] if facts.get("options_are_unknown") else []
+    if unknown:
+        raise InputError(
+            f"{path} was trained as an instance of {player.name}, whose {', '.join(unknown[:3])} may differ from a "
+            "new one's. Pass that instance as the agent, or give the arguments that it was made with as options"
+        )
 
 
 def _again(made: Player, env_id: str | None, env: dict[str, Any], options: dict[str, Any], inherit: bool) -> Player:
@@ -110,9 +129,15 @@ def _overridden(kept: dict[str, Any], env: dict[str, Any], env_id: str | None, d
     """Stored settings under those that are given now, be it one by one or through a scenario."""
     values = read_keywords(env)
     replaced = set(SCENARIOS[values.get("scenario") or "default"]) | set(PROBING if values.get("fixed_probes") else ())
+    if (replaced | values.keys()) & set(FIRST_PROBES):
+        replaced |= set(FIRST_PROBES)
+    if values.get("speed_mps") == STANDING and kept.get("speed_mps") not in (STANDING, list(STANDING)):
+        replaced.add("acceleration_mps2")
     merged = {name: value for name, value in kept.items() if name not in replaced} | env
     if "traces" not in env:
         return merged
+    if env["traces"] is None:
+        merged.pop("split_seed", None)
     # How the old file had to be read holds for another one only if that cannot be read without.
     fresh = {name: value for name, value in merged.items() if name in env or name not in READING}
     with suppress(InputError):

@@ -9,6 +9,7 @@ from beam_env.errors import unknown
 from beam_env.kernels.layout import reward
 
 WORST_LOSS_DB = 30.0
+MOST_UNHEARD = 0.01  # if more of the served beams were unheard, the loss is not known
 
 
 class Slots(NamedTuple):
@@ -19,6 +20,7 @@ class Slots(NamedTuple):
     snr_db: Any
     rank: Any  # of the best beam among the agent's likeliest, from 0
     hit: Any  # whether the best beam was served
+    unheard: Any  # whether the recording has no power for the served beam
     probe_cost: float
 
 
@@ -49,10 +51,13 @@ def _loss_db(slots: Slots) -> np.ndarray:
 METRICS = {
     "reward": Metric("reward", "Reward per slot", 3, True, "probes", _reward),
     "gain": Metric("G_N", "Normalised gain $G_N$", 3, True, "gain", lambda s: s.gain, "all"),
-    "gain_converged": Metric("G_N 6-10", "$G_N$ after convergence", 3, True, "gain", lambda s: s.gain, "converged"),
+    "gain_converged": Metric("G_N {converged}", "$G_N$, {converged}", 3, True, "gain", lambda s: s.gain, "converged"),
     "probes": Metric("probes", "Probes per slot", 1, False, "probes", lambda s: s.probes, "all"),
-    "probes_converged": Metric("probes 6-10", "Probes per slot", 1, False, "probes", lambda s: s.probes, "converged"),
+    "probes_converged": Metric(
+        "probes {converged}", "Probes per slot, {converged}", 1, False, "probes", lambda s: s.probes, "converged"
+    ),
     "loss_db": Metric("loss dB", "Loss (dB)", 2, False, "gain", _loss_db),
+    "served_unheard": Metric("unheard", "Share of served beams unheard", 3, False, "unheard", lambda s: s.unheard),
     "top1": Metric("top1", "Top-1 accuracy", 3, True, "hit", lambda s: s.hit),
     "top2": Metric("top2", "Top-2/1 accuracy", 3, True, "rank", lambda s: s.rank < 2),
     "top4": Metric("top4", "Top-4/1 accuracy", 3, True, "rank", lambda s: s.rank < 4),
@@ -72,6 +77,17 @@ METRICS = {
 }  # fmt: skip
 SIZES = ("parameters", "flops")
 PERCENTILES = {"access_time_p95_ms": 95}
+
+
+def metrics_of(task: Any) -> dict[str, Metric]:
+    """The metrics, with headings that say which slots count as converged in this task."""
+    return {
+        name: metric._replace(
+            heading=metric.heading.replace("{converged}", task.converged),
+            label=metric.label.replace("{converged}", task.converged),
+        )
+        for name, metric in METRICS.items()
+    }
 
 
 def metric_named(name: str) -> Metric:

@@ -11,15 +11,16 @@ from beam_align.agents.base import Budgeted
 from beam_align.agents.checkpoint import SHIPPED, Checkpoint, prefixed, under
 from beam_align.agents.learner import beams_of, probes_of
 from beam_align.experiments import records
+from beam_align.experiments.identity import OWN_PREFIX, attribute_checksums, class_checksum
 from beam_align.experiments.registry import Spec, spec_of
 from beam_env import ALIGN, InputError, Settings, codebook, make_settings
 from beam_env.errors import unknown
 from beam_env.fields import checked, options_of
 from beam_env.own_beams import OwnBeams
-from beam_env.settings import PROBING, read_keywords
+from beam_env.settings import FIRST_PROBES, PROBING, read_keywords
 
 BUDGET = options_of(Budgeted)["budget"]
-_PLAYER = "_beam_align_player"  # the attribute by which an agent that was handed out remembers what made it
+_PLAYER = f"{OWN_PREFIX}_player"  # the attribute by which an agent that was returned to the user remembers what made it
 
 
 @dataclass
@@ -33,10 +34,12 @@ class Player:
     asked: dict[str, Any]  # the probing among them
     options: dict[str, Any]  # all of them, defaults included
     budget: int | None = None
-    seen: dict[str, np.ndarray] = field(default_factory=dict)  # marks of the recorded slots that it was trained on
+    seen: dict[str, np.ndarray] = field(default_factory=dict)  # the checksums of its training passes
     training: dict[str, Any] | None = None  # how its weights were made
     weights: str | None = None  # their checksum
     came_ready: bool = False  # whether the user made the agent
+    code: str | None = None  # a checksum of a user's class
+    attributes: dict[str, str] | None = None  # checksums of a user's instance, as it was given
 
     @property
     def name(self) -> str:
@@ -50,12 +53,13 @@ class Player:
         for key in probing.keys() - set(PROBING):
             raise InputError(f"the probing of {self.name} may hold {', '.join(PROBING)} and nothing else, not {key}")
         if "probe_codebook" in self.asked and "probe_codebook" in probing:
-            self._check(
-                "probe_codebook", self.chosen.replace(probe_codebook=probing["probe_codebook"], first_probes=None)
-            )
-        played = self.chosen.replace(**self.asked | probing)
+            own = self.chosen.replace(probe_codebook=probing["probe_codebook"], **dict.fromkeys(FIRST_PROBES))
+            self._check("probe_codebook", own)
+        played = self.chosen.replace(**_merged(self.asked, probing))
         for key in self.asked:
             self._check(key, played)
+        if self.asked.get("num_first_probes") is not None:
+            played = played.replace(num_first_probes=self.asked["num_first_probes"])
         if not played.fixed_probes:
             return played
         if self.budget and self.budget < (count := codebook.first_probes(played).sum()):
@@ -64,17 +68,17 @@ class Player:
 
     def _check(self, key: str, played: Settings) -> None:
         wanted, needed = self.asked[key], getattr(played, key)
-        if key == "first_probes":
-            wanted, needed = (
-                tuple(np.flatnonzero(codebook.first_probes(s)).tolist())
-                for s in (played.replace(first_probes=wanted), played)
-            )
+        if key in FIRST_PROBES:
+            as_asked = played.replace(**{name: self.asked.get(name) for name in FIRST_PROBES})
+            wanted, needed = (tuple(np.flatnonzero(codebook.first_probes(s)).tolist()) for s in (as_asked, played))
+            key = "first_probes"
         if wanted != needed:
             raise InputError(f"{self.name} needs {key}={needed!r}, not {wanted!r}")
 
     def record(self, settings: Settings) -> dict[str, Any]:
         """All that decides how it plays these settings."""
-        own = {"agent": self.name, "code": self.spec.code, "options": records.options_record(self.options)}
+        own: dict[str, Any] = {"agent": self.name, "code": self.code, "attributes": self.attributes}
+        own["options"] = records.options_record(self.options)
         return own | records.settings_record(settings) | {"budget": self.budget, "weights": self.weights}
 
     def ties(self) -> dict[str, Any]:
@@ -97,7 +101,8 @@ class Player:
         if self.chosen.source.data:
             records.remember(self.chosen.source.data, str(self.chosen.traces))
             given["traces"] = Path(str(self.chosen.traces)).name
-        facts = {name: self.record(self.chosen)[name] for name in ("agent", "code", "env_id", "options", "data")}
+        record = self.record(self.chosen)
+        facts = {name: record[name] for name in ("agent", "code", "attributes", "env_id", "options", "data")}
         facts |= {"settings": records.plain(given), "probing": records.plain(self.asked), "tied_to": self.ties()}
         arrays = prefixed("weights.", weights) | prefixed("seen.", self.seen) | prefixed("settings.", own)
         return Checkpoint(arrays, facts | {"training": self.training})
@@ -108,10 +113,14 @@ class Player:
             raise InputError(f"{self.name} has no weights, so it takes no checkpoint")
         tied = stored.facts["tied_to"]
         self.refuse_other({name: value for name, value in tied.items() if name not in PROBING}, origin)
-        self.agent.load(weights := under("weights.", stored.arrays))  # which may change a user's agent's probing
-        # Format 1 tied a built-in agent to all but what it could not change then, and a user's class to nothing.
-        complete = self.spec.built_in or stored.facts.get("complete_ties", True)
-        self.refuse_other(dict.fromkeys(self.ties() if complete else ()) | tied, origin)
+        # A setting that the checkpoint does not name had its usual value, unless its list is incomplete.
+        is_complete = self.spec.built_in or stored.facts.get("complete_ties", True)
+        weights = under("weights.", stored.arrays)
+        try:
+            self.agent.load(weights)  # which may change the probing of a user's agent
+        finally:
+            # If the weights did not fit, the setting that differs is a better cause than their sizes.
+            self.refuse_other(dict.fromkeys(self.ties() if is_complete else ()) | tied, origin)
         self.seen, self.training = under("seen.", stored.arrays), stored.facts["training"]
         self.weights = records.arrays_checksum(weights)
 
@@ -145,9 +154,15 @@ class Player:
         return self.agent
 
     def _probing(self) -> dict[str, Any]:
-        return {name: value for name, value in self.asked.items() if name not in self.chosen.task.unused} | getattr(
-            self.agent, "probing", {}
-        )
+        asked = {name: value for name, value in self.asked.items() if name not in self.chosen.task.unused}
+        return _merged(asked, getattr(self.agent, "probing", {}))
+
+
+def _merged(asked: dict[str, Any], needed: dict[str, Any]) -> dict[str, Any]:
+    """The probing that an agent needs, and for the rest the user's. First probes are given in one way only."""
+    if needed.keys() & FIRST_PROBES:
+        asked = {name: None if name in FIRST_PROBES else value for name, value in asked.items()}
+    return asked | needed
 
 
 def maker_of(agent: Any) -> Player | None:
@@ -168,12 +183,13 @@ def new_player(agent: Any, env_id: str | None, env: dict[str, Any], options: dic
     try:
         settings = make_settings(env_id or ALIGN, **given)
     except InputError:
-        if "first_probes" not in asked or "probe_codebook" in asked or values.get("fixed_probes"):
+        if not asked.keys() & FIRST_PROBES or "probe_codebook" in asked or values.get("fixed_probes"):
             raise
         # They may be beams of the codebook that the agent is about to choose.
-        settings = make_settings(env_id or ALIGN, **{k: v for k, v in given.items() if k != "first_probes"})
+        settings = make_settings(env_id or ALIGN, **{k: v for k, v in given.items() if k not in FIRST_PROBES})
     if settings.fixed_probes:
-        asked = {name: getattr(settings, name) for name in ("probe_codebook", "first_probes")}
+        first = "first_probes" if settings.num_first_probes is None else "num_first_probes"
+        asked = {name: getattr(settings, name) for name in ("probe_codebook", first)}
     spec = agent if isinstance(agent, Spec) else spec_of(agent, settings.env_id)
     ready = is_instance(agent) and not isinstance(agent, Spec)
     accepted = {} if ready else spec.defaults
@@ -185,7 +201,11 @@ def new_player(agent: Any, env_id: str | None, env: dict[str, Any], options: dic
     # The budget caps every agent, so it is the one option that an agent need not take.
     budget = checked(BUDGET, options.get("budget") if "budget" in accepted else options.pop("budget", None))
     made, options = (agent, {}) if ready else spec.make(settings, options, asked)
-    player = Player(spec, made, given, settings, asked, options, budget, came_ready=ready)
+    player = Player(
+        spec, made, given, settings, asked, options, budget, came_ready=ready, code=class_checksum(spec.cls)
+    )
+    if ready:
+        player.attributes = attribute_checksums(agent)
     if ready and isinstance(own := getattr(agent, "settings", None), Settings):
         for cause in records.differing(beams_of(own), beams_of(settings), beams_of(settings)):
             raise InputError(

@@ -10,12 +10,13 @@ import numpy as np
 
 from beam_align.experiments import migrations
 from beam_align.experiments.intervals import Bootstrap, Draws
-from beam_align.experiments.metrics import METRICS, PERCENTILES, metric_named
+from beam_align.experiments.metrics import METRICS, PERCENTILES, metric_named, metrics_of
 from beam_align.experiments.records import plain, scenario_of
 from beam_align.experiments.report import exports
 from beam_align.experiments.report.captions import caption
-from beam_align.experiments.report.sheet import TRACKS, Sheet
+from beam_align.experiments.report.sheet import TRACKS, Sheet, distinct_label
 from beam_align.experiments.results import Result
+from beam_align.experiments.training_range import training_note
 from beam_env import InputError
 from beam_env.errors import unknown
 from beam_env.settings import PROBING
@@ -30,7 +31,6 @@ class Row(NamedTuple):
     results: list[Result]
     label: str
     recorded: bool = False
-    pools: bool = False  # whether further seeds of the same training join it
 
 
 def incomparable(reference: Result, result: Result) -> str:
@@ -43,6 +43,12 @@ def incomparable(reference: Result, result: Result) -> str:
     if one["data"] != other["data"] and one["data"] and other["data"]:
         return f"its data differs from {reference.facts['settings']['traces']}"
     names = [name for name in dict.fromkeys(("env_id", *one, *other)) if one.get(name) != other.get(name)]
+    if "trajectories" in names and set(names) <= {"trajectories", "episodes"}:
+        return (
+            f"it was played on other passes of {reference.facts['settings']['traces']} ({other['episodes']}, where the "
+            f"board has {one['episodes']}): on another split, such as that of an earlier release, on a subset, or "
+            "without those that it was trained on"
+        )
     names = [name for name in names if name in one and name in other] or names
     return "its " * bool(names) + ", ".join(f"{name} is {other.get(name)}, not {one.get(name)}" for name in names[:4])
 
@@ -90,6 +96,12 @@ class Ranking:
         by_seed = {name: [result.metrics[name] for result in row.results] for name in first.metrics}
         means = {name: None if None in values else np.mean(values, 0).tolist() for name, values in by_seed.items()}
         spread = float(np.std(by_seed["reward"], ddof=1)) if len(row.results) > 1 else None
+        notes = [
+            "reads the labels" if _privileged(row) else "",
+            "recorded" if row.recorded else "",
+            "" if spread is None else f"{len(row.results)} seeds, spread {spread:.3f}",
+            training_note(first.not_trained_for),
+        ]
         return (
             {"agent": facts["agent"], "label": row.label, "track": first.track, "rank": place, "tied": tied}
             | means
@@ -98,6 +110,7 @@ class Ranking:
             | _bounds("behind", behind)
             | {"privileged": _privileged(row), "recorded": row.recorded, "seeds": len(row.results)}
             | {"seed_spread": spread, "command": (facts["training"] or {}).get("command"), "commit": facts["commit"]}
+            | {"not_trained_for": first.not_trained_for, "note": ", ".join(filter(None, notes))}
             | {"options": facts["options"], "probing": {name: facts["settings"].get(name) for name in PROBING}}
         )
 
@@ -122,6 +135,7 @@ class Board:
         budget: the cap on the probes.
         left_out: the agents that could not play, each with the cause.
         inputs: the user's files that were read, which no export may replace.
+        num_first_probes: the probes of slot 1, if all rows must take so many.
     """
 
     rankings: list[tuple[Any, Ranking]]
@@ -130,6 +144,7 @@ class Board:
     budget: int | None = None
     left_out: list[str] = field(default_factory=list)
     inputs: list[Path] = field(default_factory=list)
+    num_first_probes: int | None = None
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -141,9 +156,10 @@ class Board:
         """The settings, the seed and the episodes that all rows share."""
         first, *others = (scenario_of(ranking.reference.facts) for _, ranking in self.rankings)
         varies = {name for other in others for name in first if other.get(name) != first[name]} - {"episodes", "split"}
-        return {name: value for name, value in first.items() if name not in {*varies, self.over} - {"split"}} | {
-            "budget": self.budget
-        }
+        shared = {name: value for name, value in first.items() if name not in {*varies, self.over} - {"split"}}
+        if self.num_first_probes is not None:
+            shared["num_first_probes"] = self.num_first_probes
+        return shared | {"budget": self.budget}
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -151,6 +167,7 @@ class Board:
         return {
             "scenario": self.scenario,
             **curve,
+            "caption": self.sheet("reward").caption,
             "rows": self.rows,
             "left_out": self.left_out,
             "notes": self._notes(),
@@ -188,12 +205,18 @@ class Board:
                 raise InputError(f"no row of this leaderboard has the metric {name}")
         for label in names.keys() - {row["label"] for row in rows}:
             raise unknown("row", label, dict.fromkeys(row["label"] for row in rows))
-        rows = [row | {"label": names.get(row["label"], row["label"])} for row in rows]
-        usual = [name for name in (*task_for(facts["env_id"]).load().columns, metric) if name != "reward"]
-        title = caption(self.scenario, facts | {"budget": self.budget})
-        return Sheet(
-            title, rows, self.over, metric, list(columns or dict.fromkeys(usual)), bool(columns), self._notes()
-        )
+        labels = {row["label"]: row["label"] for row in rows if row["label"] not in names}
+        for old, new in names.items():
+            labels[old] = distinct_label(new, labels.values())
+        rows = [row | {"label": labels[row["label"]]} for row in rows]
+        task = task_for(facts["env_id"]).load()
+        usual = [name for name in (*task.columns, metric) if name != "reward"]
+        if any(row["served_unheard"] for row in rows):
+            usual.append("served_unheard")
+        readings = dict.fromkeys(ranking.reference.facts["reading"] for _, ranking in self.rankings)
+        title = caption(self.scenario, facts | {"budget": self.budget, "reading": " and ".join(filter(None, readings))})
+        shown = list(columns or dict.fromkeys(usual))
+        return Sheet(title, rows, self.over, metric, shown, bool(columns), self._notes(), metrics_of(task))
 
     def _rows(self, metric: str) -> list[dict[str, Any]]:
         return [

@@ -19,7 +19,7 @@ from beam_align.experiments.results import Result
 from beam_env import dataset
 from beam_env.settings import PROBING
 
-FORMAT = 1
+FORMAT = 2
 FILE = Path(__file__).with_suffix(".npz")
 
 

@@ -24,10 +24,11 @@ from beam_align.agents.checkpoint import WEIGHTS_FILE
 from beam_align.agents.files import write_whole
 from beam_env import InputError, Settings
 from beam_env.settings import PROBING
+from beam_env.sources.splits import split_checksum
 from beam_env.traits import READING
 
 # What a training's record holds besides its method: its seed, and how it went.
-_OF_ONE_TRAINING = ("seed", "command", "init_from", "seconds", "device", "losses", "validation_losses", "source")
+_OF_ONE_TRAINING = ("seed", "command", "init_from", "seconds", "device", "losses", "validation_losses")
 
 
 def checksum(*parts: bytes) -> str:
@@ -54,9 +55,15 @@ def plain(value: Any) -> Any:
 
 
 def settings_record(settings: Settings) -> dict[str, Any]:
-    """The id, every setting in force, and the checksum of the data."""
+    """The id, every setting in force, and the checksums of the data and of its split."""
     values = settings.in_force() | ({"traces": Path(settings.traces).name} if settings.traces else {})
-    return {"env_id": settings.env_id, "settings": plain(values), "data": settings.source.data}
+    recording = settings.source.recording
+    return {
+        "env_id": settings.env_id,
+        "settings": plain(values),
+        "data": settings.source.data,
+        "splits": recording and split_checksum(recording, settings.split_seed),
+    }
 
 
 def options_record(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -133,13 +140,16 @@ def scenario_of(facts: Mapping[str, Any]) -> dict[str, Any]:
     return settings | {name: facts[name] for name in ("env_id", "seed", "episodes", "data", "trajectories")}
 
 
-def method_of(facts: Mapping[str, Any]) -> str:
-    """What results share if they differ in nothing but the training seed."""
-    training = {name: value for name, value in (facts["training"] or {}).items() if name not in _OF_ONE_TRAINING}
+def method_of(facts: Mapping[str, Any]) -> str | None:
+    """What results share if they differ in nothing but the training seed; None if that is not known."""
+    if not facts["training"] or facts["training"].get("code_is_unknown"):
+        return None
+    training = {name: value for name, value in facts["training"].items() if name not in _OF_ONE_TRAINING}
     for record in (facts := dict(facts), training):
         learned = {"probe_codebook"} if training.get("chooses_beams") else set()
         record["settings"] = {k: v for k, v in record.get("settings", {}).items() if k not in READING | learned}
-    return json.dumps([*(facts[name] for name in ("agent", "code", "options", "settings")), training], sort_keys=True)
+    played = [facts[name] for name in ("agent", "code", "attributes", "options", "settings")]
+    return json.dumps([*played, training], sort_keys=True)
 
 
 def differing(one: Mapping[str, Any], other: Mapping[str, Any], names: Iterable[str]) -> list[str]:
@@ -149,6 +159,10 @@ def differing(one: Mapping[str, Any], other: Mapping[str, Any], names: Iterable[
         first, second = one.get(name), other.get(name)
         if name == "data":
             found.append(f"data: the content of {(other.get('settings') or {}).get('traces')} differs")
+        elif name == "splits":
+            found.append(f"splits: the passes of {(other.get('settings') or {}).get('traces')} are split differently")
+        elif name == "code":
+            found.append("code: the agent's module has changed")
         elif isinstance(first, dict) and isinstance(second, dict):
             found += [f"{name} ({part})" for part in differing(first, second, first | second)[:1]]
         else:

@@ -1,10 +1,8 @@
 """Which agents there are, and what each one takes. Built-in agents and users' classes have the same kind of spec."""
 
-import ast
 import inspect
 import pkgutil
 import sys
-import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,7 +10,6 @@ from typing import Any
 
 from beam_align.agents.base import BuiltIn, NoOptions
 from beam_align.agents.checkpoint import SHIPPED
-from beam_align.experiments.records import checksum
 from beam_env import ALIGN, InputError, Settings
 from beam_env.errors import unknown
 from beam_env.fields import options_of
@@ -122,17 +119,6 @@ class Spec:
         named = (p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
         return {p.name: p.default for p in named if p.name != "settings"}
 
-    @property
-    def code(self) -> str | None:
-        """A checksum of a user's class and of its bases in the same module, comments and layout aside."""
-        if self.cls.__module__.startswith("beam_align."):
-            return None
-        try:
-            sources = [inspect.getsource(cls) for cls in self.cls.__mro__ if cls.__module__ == self.cls.__module__]
-            return checksum(*(ast.unparse(ast.parse(textwrap.dedent(source))).encode() for source in sources))
-        except OSError, TypeError, SyntaxError:  # a class from a notebook has no file
-            return None
-
     def make(self, settings: Settings, options: dict[str, Any], asked: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """A new agent, and all its options with their defaults. `asked` is the probing that the user chose."""
         try:
@@ -168,6 +154,22 @@ def spec_of(agent: Any, env_id: str = ALIGN) -> Spec:
     if not (inspect.isclass(cls) and hasattr(holder, "act") and hasattr(holder, "initial_state")):
         raise InputError(f"{name} is not an agent: it must be a class with the methods initial_state and act")
     return Spec(name, cls)
+
+
+def require_imported(name: str, checkpoint: object) -> None:
+    """Refuse an agent that a stored file names, unless its class is imported. An import would run a stranger's code."""
+    if ":" not in name:
+        return
+    module, _, path = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    if not inspect.isclass(found):
+        raise InputError(
+            f"{checkpoint} holds weights of the class {name}, and a stored file never causes an import. If you trust "
+            f"that code, give it with --agent {name.replace('__main__', 'MODULE')}; in Python, pass the class as the "
+            "agent or import it first"
+        )
 
 
 def _imported(name: str) -> Any:

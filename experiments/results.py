@@ -13,14 +13,16 @@ import numpy as np
 
 from beam_align.agents.files import write_whole
 from beam_align.experiments import migrations
-from beam_align.experiments.metrics import METRICS, PERCENTILES, SIZES, Slots, metric_named
+from beam_align.experiments.metrics import METRICS, MOST_UNHEARD, PERCENTILES, SIZES, Slots, metric_named
 from beam_align.experiments.records import scenario_of
 from beam_align.experiments.report.captions import caption
 from beam_align.experiments.report.tables import Table, html_table, text_table
+from beam_align.experiments.training_range import not_trained_for, training_note
 from beam_env import InputError
+from beam_env.settings import PROBING
 from beam_env.tasks.catalogue import task_for
 
-FORMAT = 2
+FORMAT = 3
 _ARRAYS = ("gain", "probes", "snr_db", "rank", "units")
 
 
@@ -53,6 +55,11 @@ class Result:
         """The leaderboard's track, `wide` or `open`, which follows from the probe codebook."""
         return "wide" if self.facts["settings"]["probe_codebook"] == "wide" else "open"
 
+    @property
+    def not_trained_for(self) -> list[str]:
+        """The settings whose values the training of its weights did not cover. Trained for them, it may do better."""
+        return not_trained_for(self.facts)
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """Every metric by its key: a float, or None where the data cannot give it; and the means by slot, as lists."""
@@ -66,19 +73,28 @@ class Result:
         """The values [episodes, the slots that it covers] behind a metric; NaN where an episode has ended."""
         definition, settings = metric_named(metric), self.facts["settings"]
         task = task_for(self.facts["env_id"]).load()
-        ranked, converged = task.windows(settings, self.gain.shape[1])
-        window = {"all": slice(None), "ranked": ranked, "converged": converged}[
-            "all" if every_slot else definition.window
-        ]
-        parts = self.gain if self.facts["has_gains"] else None, self.probes, self.snr_db, self.rank, self.gain >= 1
-        slots = Slots._make([*(None if part is None else part[:, window] for part in parts), settings["probe_cost"]])
+        if metric == "loss_db" and (self.mean("served_unheard") or 0) > MOST_UNHEARD:
+            return None
+        played = ~np.isnan(self.gain)
+        first = 0
+        if not (every_slot or definition.window == "all"):
+            first = task.first_slots(settings, played.sum(1, keepdims=True))[definition.window]
+        counted = played & (np.arange(played.shape[1]) >= first)
+        slots = self._slots()
         if metric in task.own_metrics:
             values = task.own_values(metric, slots.probes, settings)
         elif definition.value and getattr(slots, definition.needs) is not None:
             values = definition.value(slots)
         else:
             return None
-        return np.where(np.isnan(self.gain[:, window]), np.nan, values)
+        return np.where(counted, values, np.nan)[:, np.min(first) :]
+
+    def _slots(self) -> Slots:
+        gain = self.gain if self.facts["has_gains"] else None
+        # With a noise level every beam has a power. Without one, a gain of 0 says that none was recorded.
+        unheard = None if gain is None else (gain == 0) & (self.snr_db is None)
+        cost = self.facts["settings"]["probe_cost"]
+        return Slots(gain, self.probes, self.snr_db, self.rank, self.gain >= 1, unheard, cost)
 
     def mean(self, metric: str) -> float | None:
         """One metric, or None if the data cannot give it."""
@@ -117,8 +133,10 @@ class Result:
                 return " ".join(f"{one:.3f}" for one in value[:10]) + " ..." * (len(value) > 10)
             return "null" if value is None else f"{value:,.0f}" if name in SIZES else f"{value:.3f}"
 
-        probing = {name: self.facts["settings"].get(name) for name in ("probe_codebook", "rounds", "first_probes")}
+        probing = {name: self.facts["settings"].get(name) for name in PROBING}
         title = f"{self.facts['agent']} on {caption(scenario_of(self.facts) | probing, self.facts)}"
+        if self.not_trained_for:
+            title += f"; {training_note(self.not_trained_for)}"
         return Table(title, ["metric", "value"], [[name, text(name, value)] for name, value in self.metrics.items()])
 
     def __repr__(self) -> str:
@@ -136,12 +154,12 @@ def load_result(folder: str | Path, name: str = "result") -> Result:
         raise InputError(f"{folder} holds no finished result ({path.name} is missing)")
     try:
         header = json.loads(path.read_bytes())
-        if header["format"] not in (1, FORMAT):
+        if header["format"] not in range(1, FORMAT + 1):
             raise ValueError(f"it has result format {header['format']}, and this release reads up to {FORMAT}")
         content = path.with_suffix(".npz").read_bytes()
         if zlib.crc32(content) != header["crc32"]:
             raise ValueError(f"{name}.npz does not match its checksum")
-        facts = header["facts"] if header["format"] == FORMAT else migrations.result_facts(header["facts"], path)
+        facts = migrations.result_facts(header["facts"], header["format"], path)
         with np.load(io.BytesIO(content)) as arrays:
             return Result(facts, **{key: arrays[key] for key in _ARRAYS if key in arrays}, folder=Path(folder))
     except (ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:

@@ -1,11 +1,21 @@
 """The command line, installed as `beam-align`."""
 
 import json
+import os
 import sys
 from contextlib import redirect_stdout
+from typing import TextIO
 
-from beam_align.experiments.cli.arguments import parse
+from beam_align.experiments.cli.arguments import HelpRequest, parse
 from beam_env import InputError
+
+
+def _print(text: str, stdout: TextIO) -> None:
+    """Print, and go on quietly if the reader has left, as `head` does. Exports are still written."""
+    try:
+        print(text, file=stdout, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())
 
 
 def main(words: list[str] | None = None) -> int:
@@ -15,12 +25,17 @@ def main(words: list[str] | None = None) -> int:
         args = parse(sys.argv[1:] if words is None else words)
 
         def show(data: object, text: str) -> None:
-            print(json.dumps(data, allow_nan=False) if args.json else text, file=stdout, flush=True)
+            _print(json.dumps(data, allow_nan=False) if args.json else text, stdout)
 
         from beam_align.experiments.cli import commands
+        from beam_env.sources.readers import recording
 
+        recording.announced.clear()  # each command says what it read
         with redirect_stdout(sys.stderr):
             getattr(commands, args.command)(args, show)
+    except HelpRequest as request:
+        _print(str(request), stdout)
+        raise SystemExit(0) from None
     except (InputError, OSError, FloatingPointError, MemoryError) as error:
         message = f"out of memory: {error}" if isinstance(error, MemoryError) else str(error)
         print("beam-align: error:", " ".join(message.splitlines()), file=sys.stderr)

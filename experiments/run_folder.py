@@ -16,7 +16,7 @@ from beam_align.experiments.records import differing, plain, without_folders
 from beam_env import InputError
 from beam_env.traits import READING
 
-FORMAT = 2
+FORMAT = 3
 LOCK_FILE = ".lock"
 PLAN_FILE = "run.json"
 RESULT_FILE = "result.json"
@@ -24,10 +24,13 @@ _OWN_FILES = (RESULT_FILE, "result.npz", "validation.json", "validation.npz", WE
 
 
 @contextmanager
-def claim(folder: Path, plan: dict[str, Any], overwrite: bool = False, keeps_weights: bool = True) -> Iterator[None]:
+def claim(
+    folder: Path, plan: dict[str, Any], overwrite: bool = False, keeps_weights: bool = True
+) -> Iterator[dict[str, Any]]:
     """Hold a folder for the run that `plan` describes. It must be new, or hold that same run unfinished.
 
-    With `overwrite`, whatever else it holds is deleted. The same run, unfinished, is still resumed.
+    With `overwrite`, whatever else it holds is deleted. The same run, unfinished, is still resumed. Yields the plan
+    as it is stored.
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a run needs a folder")
@@ -44,14 +47,16 @@ def claim(folder: Path, plan: dict[str, Any], overwrite: bool = False, keeps_wei
     except Timeout:
         raise InputError(f"another run is writing to {folder}") from None
     with lock:
-        if overwrite and _other_content(folder, plan):
+        if overwrite and (_other_content(folder, plan) or _progress_of_other_code(folder, plan)):
             for name in _OWN_FILES:
                 (folder / name).unlink(missing_ok=True)
         _refuse_other_content(folder, plan)
+        if _progress_of_other_code(folder, plan):
+            plan["code_is_unknown"] = True  # so that it is never taken for another seed of either version
         for partial in folder.glob(".*.partial"):
             partial.unlink()
         write_whole(folder / PLAN_FILE, json.dumps(plan, indent=1) + "\n")
-        yield
+        yield plan
 
 
 def _refuse_other_content(folder: Path, plan: dict[str, Any]) -> None:
@@ -64,17 +69,30 @@ def _other_content(folder: Path, plan: dict[str, Any]) -> str:
         return "already holds a finished run"
     if not (folder / PLAN_FILE).exists():
         return "holds files of another run" * any((folder / name).exists() for name in _OWN_FILES)
-    # Mending a class's code, as after a crash, does not cost the progress.
-    causes = changes(folder, plan, ignored=("code",))
+    causes = changes(folder, plan, allowed_changes(folder))
+    if causes and (folder / WEIGHTS_FILE).exists():
+        return f"holds weights, which `evaluate --checkpoint` can score, of a run with other {' and '.join(causes)}"
     return f"holds a run with other {' and '.join(causes)}" if causes else ""
+
+
+def allowed_changes(folder: Path) -> tuple[str, ...]:
+    """What may change before the run in a folder goes on. Mending a class after a crash does not cost the progress."""
+    if (folder / WEIGHTS_FILE).exists() or (folder / RESULT_FILE).exists():
+        return ()
+    return ("code",) if (folder / PROGRESS_FILE).exists() else ("code", "attributes")
+
+
+def _progress_of_other_code(folder: Path, plan: dict[str, Any]) -> bool:
+    if not (folder / PROGRESS_FILE).exists() or (folder / WEIGHTS_FILE).exists():
+        return False
+    return bool(changes(folder, plan)) or "code_is_unknown" in json.loads((folder / PLAN_FILE).read_bytes())
 
 
 def changes(folder: Path, plan: dict[str, Any], ignored: tuple[str, ...] = ()) -> list[str]:
     """How a plan differs from that of the run in a folder. A file's name does not matter, only its content."""
     try:
         stored, plan = dict(json.loads((folder / PLAN_FILE).read_bytes())), plain(plan)
-        if stored["format"] == 1:
-            stored = migrations.run_plan(stored, plan, folder / PLAN_FILE)
+        stored = migrations.run_plan(stored, plan, folder / PLAN_FILE)
     except ValueError, TypeError, KeyError, OSError:
         return [f"content: {PLAN_FILE} is not the plan of a run"]
     if "trials" in plan:  # a sweep may go on with more trials

@@ -2,6 +2,7 @@
 
 import secrets
 import shlex
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
@@ -11,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from beam_align.agents.checkpoint import WEIGHTS_FILE, save_checkpoint
+from beam_align.agents.checkpoint import WEIGHTS_FILE, save_checkpoint, under
 from beam_align.agents.learner import PROGRESS_FILE, Training
-from beam_align.experiments import records
+from beam_align.experiments import held_out, records
 from beam_align.experiments.evaluation import choose_episodes, score, try_budget
+from beam_align.experiments.identity import OWN_PREFIX
 from beam_align.experiments.loading import read_checkpoint
 from beam_align.experiments.players import Player, is_instance, maker_of, new_player
 from beam_align.experiments.registry import spec_of
@@ -24,8 +26,10 @@ from beam_env import ALIGN, InputError
 from beam_env.errors import check_whole
 from beam_env.fields import options_of
 from beam_env.own_beams import OwnBeams
+from beam_env.sources.recorded import has_validation
 
 SHIPPED_WEIGHTS = "shipped"
+_UNFINISHED = f"{OWN_PREFIX}_unfinished"  # on an instance: the checksums of its attributes when its training began
 
 
 @dataclass(frozen=True)
@@ -86,12 +90,13 @@ def prepare(plan: Plan, episodes: int | None = None) -> Prepared:
     player = new_player(plan.agent, plan.env_id, plan.env, options)
     if before := maker_of(plan.agent):  # an instance that has been trained already
         player.seen, player.weights = before.seen, before.weights
+    player.attributes = getattr(plan.agent, _UNFINISHED, None) or player.attributes
     if plan.init_from:
         path = player.shipped() if plan.init_from == SHIPPED_WEIGHTS else plan.init_from
         player.restore(read_checkpoint(path, plan.agent), plan.init_from)
     settings = player.settings
-    player.seen = player.seen | settings.source.load()(settings).marks()
-    for split in ("validation", "test"):
+    player.seen = player.seen | held_out.training_checksums(settings)
+    for split in ("validation", "test") if has_validation(settings) else ("test",):
         choose_episodes(player, settings.replace(split=split), episodes, 0)
     try_budget(player)
     record = player.record(settings)
@@ -108,7 +113,7 @@ def train(
     device: str | None = None,
     overwrite: bool = False,
     on_report: Callable[[int, dict[str, float]], None] | None = None,
-) -> tuple[Result, Result]:
+) -> tuple[Result, Result | None]:
     """Train into the folder `out`, or go on where that run was interrupted. Returns the test and validation results."""
     player, recipe, record = prepare(plan, episodes)
     folder, device = Path(out), _usable_device(device)
@@ -116,13 +121,15 @@ def train(
         raise InputError(
             f"{folder} holds the weights to start from, which an interruption would lose; choose another --out"
         )
-    with claim(folder, record, overwrite):
+    with claim(folder, record, overwrite) as held:
         if not (folder / WEIGHTS_FILE).exists():
             run = _fit(player, Training(folder, plan.seed, recipe, device), on_report)
-            player.seen |= run.seen
+            for path in run.borrowed:
+                player.seen |= under("seen.", read_checkpoint(path).arrays)
             chooses = isinstance(player.settings.probe_codebook, OwnBeams) and "probe_codebook" not in player.asked
             player.training = {name: value for name, value in record.items() if name not in ("agent", "budget")}
             player.training |= {"chooses_beams": True} if chooses else {}
+            player.training |= {"code_is_unknown": True} if held.get("code_is_unknown") else {}
             player.training |= {
                 "seconds": round(run.seconds(), 1),
                 "device": device,
@@ -130,6 +137,11 @@ def train(
             }
             player.training |= {"losses": run.losses, "validation_losses": run.validation_losses}
             save_checkpoint(folder / WEIGHTS_FILE, player.checkpoint())
+            if getattr(player.agent, "keeps_training_rows", False):
+                print(
+                    f"{folder / WEIGHTS_FILE} holds the training data itself: mind that if you share it",
+                    file=sys.stderr,
+                )
         (folder / PROGRESS_FILE).unlink(missing_ok=True)
         # What is scored is what was stored, in an agent that has not been trained.
         stored = (
@@ -142,11 +154,13 @@ def train(
                 player.options | {"budget": player.budget or player.options.get("budget")},
             )
         )
-        stored.budget = player.budget
+        stored.budget, stored.code = player.budget, player.code
         stored.restore(read_checkpoint(folder), folder)
         stored.handed_out()
-        validation, test = (score(stored, episodes, split=split) for split in ("validation", "test"))
-        validation.save(folder, "validation")
+        validation = score(stored, episodes, split="validation") if has_validation(stored.settings) else None
+        test = score(stored, episodes, split="test")
+        if validation:
+            validation.save(folder, "validation")
         test.save(folder)
     return replace(test, folder=folder), validation
 
@@ -162,7 +176,10 @@ def _fit(player: Player, run: Training, on_report: Callable[[int, dict[str, floa
                 on_report(step, metrics)
 
         run.on_report = report
+        attributes = getattr(player.agent, "__dict__", {})
+        attributes[_UNFINISHED] = player.attributes  # so that the same instance can resume after an interruption
         player.agent.train(run)
+        del attributes[_UNFINISHED]
     return run
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ class WandbLog:
         self._job, self._config = job, without_folders(config)
         self._folder = None if "WANDB_DIR" in os.environ else folder
         self._run: Any = None
+        self._restore = ExitStack()  # of wandb's own settings, which the user's later runs share
 
     def __enter__(self) -> WandbLog:
         return self
@@ -34,6 +35,7 @@ class WandbLog:
         if self._run:
             with self._harmless():
                 self._run.finish(exit_code=int(error is not None))
+        self._restore.close()
 
     @contextmanager
     def _harmless(self) -> Iterator[None]:
@@ -51,10 +53,14 @@ class WandbLog:
         return self._mode != "off"
 
     def _start(self) -> None:
+        # wandb starts its own telemetry with its service, unless it is offline or told not to by then.
+        os.environ["WANDB_ERROR_REPORTING"] = "false"
         import wandb
+        from wandb.sdk.wandb_setup import singleton
 
         # The mode of the environment's variable, or of the settings that `wandb offline` and `disabled` write.
-        chosen = wandb.setup().settings.mode
+        # Unlike `wandb.setup`, reading it here starts nothing.
+        chosen = singleton().settings.mode
         if chosen == "disabled":
             self._mode = "off"
             return
@@ -71,7 +77,11 @@ class WandbLog:
         except Exception as error:
             print(f"wandb's server cannot be used, so this run is tracked offline: {error}", file=sys.stderr)
             wandb.teardown()
-        self._run = self._run or wandb.init(mode="offline", **details)
+        if not self._run:
+            shared = singleton().settings
+            self._restore.callback(setattr, shared, "mode", shared.mode)
+            shared.mode = "offline"
+            self._run = wandb.init(mode="offline", **details)
         self._run.define_metric("train/*", step_metric="train/step")
         self._run.define_metric("by_slot/*", step_metric="by_slot/slot")
 

@@ -1,14 +1,17 @@
-"""What release 0.1.0 observed, paid and scored, through the public interface alone.
+"""What release 0.1.0 observed, paid and scored.
 
 `stored/pinned.npz` holds the output of `episodes` and `metrics` under that release.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from scipy.io import savemat
+
+from beam_env.sources import splits
 
 STORED = Path(__file__).parent / "stored"
 ALIGN, ACCESS = "beam_env:BeamAlign-v0", "beam_env:BeamAccess-v0"
@@ -75,6 +78,21 @@ def metrics(cli, words):
     return np.array([printed[name] for name in ("gain", "gain_converged", "top1", "probes", "episodes")])
 
 
+@pytest.fixture(autouse=True)
+def _passes_split_as_then(monkeypatch):
+    """That release shuffled the passes by a fixed stream, and not by their names."""
+
+    def split(recording, seed, today=splits._split):
+        if recording.passes is None:
+            return today(recording, seed)
+        count = len(recording.passes)
+        place = np.random.PCG64(0).random_raw(count).argsort().argsort()
+        stated = np.select([place < 0.2 * count, place < 0.3 * count], [2, 1], 0)
+        return today(replace(recording, split=stated.repeat(recording.passes)), seed)
+
+    monkeypatch.setattr(splits, "_split", split)
+
+
 @pytest.mark.parametrize("name", ENVIRONMENTS)
 def test_observations_and_rewards(name):
     write_recordings()
@@ -85,4 +103,6 @@ def test_observations_and_rewards(name):
 def test_metrics(cli, words):
     write_recordings()
     # Another processor's rounding flips a close decision now and then.
-    np.testing.assert_allclose(metrics(cli, words), np.load(STORED / "pinned.npz")[words], rtol=0.01, atol=0.002)
+    found, pinned = metrics(cli, words), np.load(STORED / "pinned.npz")[words]
+    same = [0, 2, 3, 4] if "traces" in words else slice(None)  # the second half of 6 slots is not slot 6
+    np.testing.assert_allclose(found[same], pinned[same], rtol=0.01, atol=0.002)

@@ -19,6 +19,7 @@ from beam_align.agents.training.fitting import NetworkLearner, check_step_size, 
 from beam_env import InputError
 from beam_env.fields import Checked, option, with_default
 from beam_env.observation import Heard, Tried
+from beam_env.sources.recorded import has_validation
 
 SLOTS_A_COLLECTION = 25_000
 STEPS_A_COLLECTION = 50
@@ -85,8 +86,9 @@ class Brnn(NetworkLearner):
         recipe = run.recipe
         check_step_size(recipe.batch_size * self.options.window * LAYERS * CELLS * 64)
         rows = max(SLOTS_A_COLLECTION // self.settings.slots, 1)
-        episodes, held_out = (TrainingEpisodes(self.settings, run, rows, split) for split in ("train", "validation"))
-        checked = self._windows(held_out, 0)
+        episodes = TrainingEpisodes(self.settings, run, rows)
+        validates = has_validation(self.settings)
+        checked = self._windows(TrainingEpisodes(self.settings, run, rows, "validation" if validates else "train"), 0)
         spread = np.linspace(0, len(checked[0]) - 1, min(len(checked[0]), VALIDATION_WINDOWS)).astype(int)
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
@@ -104,7 +106,7 @@ class Brnn(NetworkLearner):
         def optimizers() -> list[torch.optim.Optimizer]:
             return [torch.optim.RMSprop(self.network.parameters(), recipe.lr, 0.9)]
 
-        self.fit(run, optimizers, losses, recipe.steps, validate=validate)
+        self.fit(run, optimizers, losses, recipe.steps, validate=validate if validates else None)
 
     def _windows(self, episodes: TrainingEpisodes, batch: int) -> tuple[np.ndarray, np.ndarray]:
         """The histories that its search finds in one batch, and the best beam that follows each."""

@@ -1,6 +1,7 @@
 """`ppo-budget`: PPO decides how many beams a frozen supervised tracker measures in each slot."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from beam_align.agents.training.probing_policy import Outlook
 from beam_env import InputError, Settings
 from beam_env.fields import option, with_default
 from beam_env.observation import read_align
-from beam_env.sources.recorded import FINGERPRINTS
 
 COUNTS = (2, 3, 4, 5, 6, 8, 11, 16)
 LIKELIEST = 4
@@ -103,11 +103,11 @@ class PpoBudget(Ppo):
 
     def train(self, run: Training) -> None:
         if run.recipe.tracker or not self.has_tracker:
-            stored = load_checkpoint(run.recipe.tracker or SHIPPED / "neural-tracker-wide.safetensors")
+            path = Path(run.recipe.tracker or SHIPPED / "neural-tracker-wide.safetensors")
+            stored = load_checkpoint(path)
             tied = stored.facts.get("tied_to", {})
             if (stored.facts.get("agent"), tied.get("probe_codebook")) != ("neural-tracker", "wide"):
                 raise InputError("--tracker must be a checkpoint of neural-tracker on the wide track")
             self.tracker.load(under("weights.", stored.arrays))
-            run.seen = under("seen.", stored.arrays)
-            run.seen |= {FINGERPRINTS: stored.arrays["seen"]} if stored.facts["format"] == 1 else {}
+            run.borrowed.append(path)
         super().train(run)

@@ -14,6 +14,7 @@ from beam_align.agents.training.probing_policy import LONGEST_WINDOW, Outlook, P
 from beam_env import SCENARIOS, InputError, Settings
 from beam_env.fields import Checked, option
 from beam_env.observation import Heard, read_align
+from beam_env.settings import FIRST_PROBES
 
 LABEL_SHARPNESS = 3.0
 FORECAST_WEIGHT = 2.0
@@ -73,8 +74,10 @@ class RsrpTracker(OnPowers, ProbingLearner):
     typical_counts = (2, 3, 4, 4, 4, 4, 6, 8, 12)
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        scan = {} if settings.source.has_array else {"first_probes": tuple(range(settings.num_narrow))}
-        return scan | super().choose_probing(settings)
+        probing = super().choose_probing(settings)
+        if settings.source.has_array or probing.keys() & FIRST_PROBES:
+            return probing
+        return probing | {"first_probes": tuple(range(settings.num_narrow))}
 
     def build(self) -> None:
         s = self.settings

@@ -205,7 +205,7 @@ class NeuralTracker(ProbingLearner):
             self.brings_sweep and s.source.can_answer("clusters", 0) and s.serve_codebook == "narrow"
         ):
             raise InputError("--varied needs the simulator, the usual narrow beams and the agent's own probe codebook")
-        plain = s.replace(probe_codebook=None, first_probes=None)
+        plain = s.replace(probe_codebook=None, first_probes=None, num_first_probes=None)
         sized = (
             [plain.replace(measurement=kind, **_array(m)) for m in APERTURES for kind in ("complex", "power")]
             if run.recipe.varied

@@ -31,6 +31,7 @@ class SiteTracker(Learner):
         level_spread_db: float = option(0.5, "how far all of a slot's powers shift together", 0.001, 100)
 
     needs_array = False
+    keeps_training_rows = True
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
         if settings.source.has_array or not settings.source.has_gains:

@@ -17,6 +17,7 @@ from beam_env import Settings
 from beam_env.codebook import highest
 from beam_env.fields import option
 from beam_env.observation import align_action
+from beam_env.settings import FIRST_PROBES
 
 DISCOUNT = 0.6
 FEWEST_PROBES, MOST_PROBES = 2, 16
@@ -98,7 +99,7 @@ class ProbingLearner(NetworkLearner):
         """This agent, with the same network, in other settings."""
         other = copy(self)
         other.asked = (
-            {"probe_codebook": settings.probe_codebook, "first_probes": settings.first_probes}
+            {name: getattr(settings, name) for name in ("probe_codebook", *FIRST_PROBES)}
             if settings.fixed_probes
             else {}
         )

@@ -4,6 +4,7 @@ import sys
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,11 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     when it loads them from the cache, so the first run would round differently from all later ones.
     """
     function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):08x}"
-    options = {"cache": True, "nogil": True, "error_model": "numpy"}
-    return numba.njit(**options, _nrt=False, no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
+    if not numba.config.DISABLE_JIT:
+        with suppress(RuntimeError):  # no folder is writable, so each process compiles it again
+            compiled.enable_caching()
+    return compiled
 
 
 def padded(size: int, multiple: int) -> int:

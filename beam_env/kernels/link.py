@@ -16,7 +16,8 @@ from beam_env.kernels.layout import CHARGED, GAIN, LEVEL_LIMIT, LEVEL_SCALE_DB, 
 
 UNMEASURED = np.nan
 # L1-RSRP in 5G NR: a report names its strongest beam, in steps of 1 dB. The others lie below it, in steps of 2 dB.
-RSRP_LOWEST_DBM, RSRP_HIGHEST_DBM, RSRP_STEP_DB, RSRP_SPAN_DB = -140.0, -44.0, 2.0, 30.0
+# The last of those 16 levels stands for 30 dB or more below the strongest (TS 38.133, table 10.1.6.1-2).
+RSRP_LOWEST_DBM, RSRP_HIGHEST_DBM, RSRP_STEP_DB, RSRP_SPAN_DB = -140.0, -44.0, 2.0, 32.0
 
 reward = kernel(layout.reward)
 

@@ -61,17 +61,13 @@ class Source:
         """The geometry of one slot of the episode with this key, if the source knows it."""
         return None
 
-    def choose(self, episodes: int | None, seed: int, seen: dict[str, np.ndarray] | None = None) -> Choice:
-        """At most `episodes` episodes to score, none of which holds a slot that is marked as `seen`."""
+    def choose(self, episodes: int | None, seed: int, excluded: np.ndarray | None = None) -> Choice:
+        """At most `episodes` episodes to score. `excluded` flags those of a recording that may not be scored."""
         s = self.settings
         episodes = s.task.episodes if episodes is None else check_whole("episodes", episodes, 1)
         if episodes * s.slots > MOST_SLOTS:
             raise InputError(f"{episodes:,} episodes of {s.slots:,} slots are past the limit of {MOST_SLOTS:,} slots")
         return Choice(np.arange(episodes), np.arange(episodes))
-
-    def marks(self) -> dict[str, np.ndarray]:
-        """What a checkpoint keeps to know this split's slots again. Simulated splits never meet, and need none."""
-        return {}
 
 
 class Simulator(Source):

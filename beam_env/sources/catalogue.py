@@ -7,7 +7,7 @@ from typing import Any
 from beam_env.errors import InputError
 from beam_env.settings import Settings
 from beam_env.tasks.catalogue import LINK_3GPP
-from beam_env.traits import READING, SECTOR, SourceTraits, TaskTraits
+from beam_env.traits import OF_RECORDINGS, READING, SECTOR, SourceTraits, TaskTraits
 
 _SCATTERING = {"acceleration_mps2", "k_factor_db", "clusters", "scatterers", "shadowing_db", "cluster_shadowing_db"}
 _SCENE = frozenset(_SCATTERING) | {
@@ -18,13 +18,12 @@ _MEASURED = _SCENE | SECTOR | {"tx_power_dbm", "noise_dbm", "implementation_loss
 _NO_ARRAY = _MEASURED | {"antennas", "wide_beams", "beam_spacing"}
 _NO_TABLE = READING - {"traces"}
 _NARROW_POWERS = {"probe_codebook": ("narrow",), "measurement": ("power",)}
-COSTLIEST_SCAN = 0.64  # by default, a scan of all recorded beams costs no more reward than this
 
 TR38901 = SourceTraits(
     "tr38901",
     "the 3GPP channel",
     "beam_env.sources.tr38901:Tr38901",
-    READING | _SCATTERING | {"beam_spacing"},
+    OF_RECORDINGS | _SCATTERING | {"beam_spacing"},
     answers={"channel": ("uma", "umi"), "measurement": ("rsrp", "power")},
     defaults=LINK_3GPP | {
         "antennas": (4, 8), "narrow_beams": (4, 16), "wide_beams": (2, 4), "carrier_ghz": 30.0,
@@ -71,11 +70,12 @@ def source_for(task: TaskTraits, given: dict[str, Any]) -> SourceTraits:
 
 def _recorded(task: TaskTraits, given: dict[str, Any]) -> SourceTraits:
     from beam_env.sources.readers.opening import open_recording
-    from beam_env.sources.splits import checksum, split
+    from beam_env.sources.splits import episodes
 
     reading = {name: given[name] for name in READING & given.keys()}
     reading["traces"] = str(Path(given["traces"]).expanduser().resolve())
     recording = open_recording(given | reading)
+    recording.announce()
     kind = RECORDED[recording.kind]
     if isinstance(recording.facts.get("antennas"), tuple):
         kind = replace(kind, planar=True, unused=kind.unused - SECTOR | {"beam_spacing"})
@@ -87,11 +87,9 @@ def _recorded(task: TaskTraits, given: dict[str, Any]) -> SourceTraits:
     defaults = {name: values[0] for name, values in answers.items()} | (recording.defaults or {})
     defaults |= {name: value for name, value in task.defaults.items() if kind.can_answer(name, value)}
     defaults |= {name: value for name, value in reading.items() if name not in kind.unused}
-    if "narrow_beams" in fixed:
-        defaults["probe_cost"] = min(Settings.probe_cost, COSTLIEST_SCAN / fixed["narrow_beams"])
     if task.name == "access":
         # Passes always get one slot, so that no pass's length decides how the others are scored.
         slots = given.get("slots", defaults["slots"])
-        if recording.passes is not None or split(recording, slots, 0).lengths.min() <= Settings.warmup_slots:
+        if recording.passes is not None or episodes(recording, 0, slots, 0).lengths.min() <= Settings.warmup_slots:
             defaults["warmup_slots"] = min(1, slots - 1)
-    return replace(kind, defaults=defaults, data=checksum(recording), summary=recording.summary())
+    return replace(kind, defaults=defaults, data=recording.checksum, recording=recording)

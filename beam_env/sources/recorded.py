@@ -10,55 +10,68 @@ from beam_env.blas import product
 from beam_env.errors import InputError, check_whole
 from beam_env.kernels.draws import CARRIER, derive, draw_uniforms
 from beam_env.settings import SPLITS, Settings
-from beam_env.sources import overlap, splits
+from beam_env.sources import splits
 from beam_env.sources.base import Choice, Episodes, Source
-from beam_env.sources.readers.opening import open_recording
 from beam_env.sources.readers.recording import Recording
 
-FINGERPRINTS = "fingerprints"  # the marks of a checkpoint of format 1
 FEWEST_BLOCKS = 4
 
 
-def recording_of(settings: Settings) -> Recording:
-    """The recording that these settings were resolved for."""
-    recording = open_recording(settings.in_force())
-    if splits.checksum(recording) != settings.source.data:
-        raise InputError(f"{settings.traces} has changed since it was first read; start again")
-    return recording
+def rows_of(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The rows of these stretches of a recording, one stretch after the other."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
+def _episodes_of(settings: Settings) -> splits.Stretches:
+    return splits.episodes(settings.source.recording, settings.split_seed, settings.slots, settings.delay_slots)
 
 
 def split_sizes(settings: Settings) -> dict[str, int]:
     """How many episodes each split has, and how many passes are in none: too short, or across a border."""
-    counts = np.bincount(splits.split(recording_of(settings), settings.slots, settings.delay_slots).splits, minlength=4)
+    counts = np.bincount(_episodes_of(settings).splits, minlength=4)
     return dict(zip((*SPLITS, "left out"), counts.tolist(), strict=True))
 
 
+def has_validation(settings: Settings) -> bool:
+    """False for a recording whose stated split has no validation episodes."""
+    recording = settings.source.recording
+    return recording is None or recording.split is None or splits.VALIDATION in recording.split
+
+
 class Recorded(Source):
-    """The trajectories of one split. A seed's episodes go through all of them in turn, from a start of its own."""
+    """The episodes of one split. A seed goes through all of them in turn, from a start of its own.
+
+    Attributes:
+        starts: the first row of each episode in the recording.
+        lengths: the slots that each episode plays.
+    """
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.recording = recording_of(settings)
-        self._all = every = splits.split(self.recording, settings.slots, settings.delay_slots)
-        self._own = every.splits == SPLITS.index(settings.split)
-        if not self._own.any():
-            raise InputError(
-                f"{settings.traces} is too short to have a {settings.split} split: it needs 3 passes that share no "
-                "slots, or 10 rows"
-                + f", and more than {settings.delay_slots} slots in each"
-                * (settings.delay_slots > 0)
-            )
-        self._starts, self._lengths = every.starts[self._own], every.lengths[self._own]
-        self.count = len(self._starts)
+        self.recording: Recording = settings.source.recording
+        every = _episodes_of(settings)
+        own = every.splits == SPLITS.index(settings.split)
+        if not own.any():
+            raise InputError(f"{self.recording.path} {self._why_empty()}")
+        self.starts, self.lengths = every.starts[own], every.lengths[own]
+        self._groups, self._in_time = every.groups[own], every.in_time
+        self.count = len(self.starts)
+
+    def _why_empty(self) -> str:
+        split, delay, stated = self.settings.split, self.settings.delay_slots, self.recording.split
+        if stated is not None and SPLITS.index(split) not in stated:
+            return f"states its own split, and marks nothing as {split}"
+        cause = f"is too short to have a {split} split: it needs 3 passes that share no slots, or 10 rows"
+        return f"{cause}, and more than {delay} slots in each" if delay else cause
 
     def _trajectory(self, seeds: Sequence[int], numbers: np.ndarray) -> np.ndarray:
-        return (np.array([derive(seed, 0) for seed in seeds]) % len(self._starts) + numbers) % len(self._starts)
+        return (np.array([derive(seed, 0) for seed in seeds]) % len(self.starts) + numbers) % len(self.starts)
 
     def fill(self, episodes: Episodes, rows: np.ndarray) -> None:
         chosen = self._trajectory(episodes.seed[rows].tolist(), episodes.number[rows])
-        episodes.slots[rows] = self._lengths[chosen]
-        lengths = self._lengths[chosen] + self.settings.delay_slots
-        slots = self._starts[chosen, None] + np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
+        episodes.slots[rows] = self.lengths[chosen]
+        lengths = self.lengths[chosen] + self.settings.delay_slots
+        slots = self.starts[chosen, None] + np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
         response, powers = self.measure(slots, episodes, rows)
         best = episodes.best[rows, : lengths.max()] = powers.max(-1)
         episodes.response[rows, : lengths.max()] = response
@@ -75,58 +88,23 @@ class Recorded(Source):
         """The probe beams' responses and the narrow beams' powers in these rows [batch, slots] of the recording."""
         raise NotImplementedError
 
-    def choose(self, episodes: int | None, seed: int, seen: dict[str, np.ndarray] | None = None) -> Choice:
-        """Each trajectory at most once; fewer are spread evenly over the split."""
-        order = self._trajectory([seed], np.arange(len(self._starts)))
-        numbers = np.flatnonzero(~self._met(seen or {})[order])
+    def choose(self, episodes: int | None, seed: int, excluded: np.ndarray | None = None) -> Choice:
+        """Each episode at most once; fewer are spread evenly over the split."""
+        numbers = np.arange(len(self.starts))
+        order = self._trajectory([seed], numbers)
+        if excluded is not None:
+            numbers = numbers[~excluded[order]]
         if not len(numbers):
-            s = self.settings
-            raise InputError(f"the agent was trained on every trajectory in the {s.split} split of {s.traces}")
+            split = self.settings.split
+            raise InputError(f"the agent was trained on every episode in the {split} split of {self.recording.path}")
         if episodes is not None and check_whole("episodes", episodes, 1) < len(numbers):
             numbers = numbers[np.arange(episodes) * len(numbers) // episodes]
         chosen, count = order[numbers], len(numbers)
-        units = np.unique(self._all.groups[self._own][chosen], return_inverse=True)[1]
-        if self._all.in_time:  # blocks of neighbours in time, about as many as each is long
+        units = np.unique(self._groups[chosen], return_inverse=True)[1]
+        if self._in_time:  # blocks of neighbours in time, about as many as each is long
             units = units * min(count, max(FEWEST_BLOCKS, round(count**0.5))) // count
-        prints = splits.fingerprints(self.recording, self._starts[chosen], self._lengths[chosen])
+        prints = splits.fingerprints(self.recording, self.starts[chosen], self.lengths[chosen])
         return Choice(numbers, units, f"{zlib.crc32(prints.tobytes()):08x}")
-
-    def _sketch(self, starts: np.ndarray, lengths: np.ndarray) -> overlap.Sketch:
-        return splits.sketch(self.recording).rows(starts, lengths + self.settings.delay_slots)
-
-    def marks(self) -> dict[str, np.ndarray]:
-        starts, lengths = self._starts, self._lengths
-        if self.recording.passes is None:  # however it is cut into episodes, a part of a series is one stretch
-            starts, lengths = starts[:1], lengths.sum(keepdims=True)
-        name = f"{self.settings.source.data}-{self.settings.split}"
-        return {f"{name}.{part}": array for part, array in self._sketch(starts, lengths)._asdict().items()}
-
-    def _met(self, seen: dict[str, np.ndarray]) -> np.ndarray:
-        """Flags of the split's trajectories that hold a marked slot."""
-        flags = np.zeros(len(self._starts), bool)
-        for name in {key.partition(".")[0] for key in seen} - {FINGERPRINTS}:
-            data, _, split = name.partition("-")
-            if data == self.settings.source.data:  # the same recording, whose splits share no slot
-                flags |= split == self.settings.split
-                continue
-            known = overlap.Sketch(*(seen[f"{name}.{part}"] for part in overlap.Sketch._fields))
-            flags |= overlap.met(self._sketch(self._starts, self._lengths), known)
-        return flags | self._met_whole(seen[FINGERPRINTS]) if len(seen.get(FINGERPRINTS, ())) else flags
-
-    def _met_whole(self, known: np.ndarray) -> np.ndarray:
-        """The same for a checkpoint of format 1, which kept the fingerprints of whole trajectories."""
-        every = splits.split(self.recording, self.settings.slots, 0)
-        prints = splits.fingerprints(self.recording, every.starts, every.lengths)
-        trained = every.splits == splits.TRAIN
-        if not np.array_equal(np.unique(prints[trained]), known):
-            trained = np.isin(prints, known)
-        if not trained.any():
-            return np.zeros(len(self._starts), bool)
-        rows = np.repeat(trained, every.lengths)
-        if self.recording.passes is None:
-            return rows[self._starts] | rows[self._starts + self._lengths - 1]
-        sketch = splits.sketch(self.recording).rows(every.starts[trained], every.lengths[trained])
-        return rows[self._starts] | overlap.met(self._sketch(self._starts, self._lengths), sketch)
 
 
 class Rays(Recorded):

@@ -22,6 +22,7 @@ class Access(Task):
     differential = False
     columns = ("access_time_ms", "loss_db", "energy_uj")
     own_metrics = ("access_time_ms", "access_time_p95_ms", "energy_uj", "first_try")
+    converged = "after warm-up"
     caption = "after the warm-up slots"
 
     def __init__(self, settings: Settings, episodes: Episodes) -> None:
@@ -61,8 +62,8 @@ class Access(Task):
         return np.stack([np.where(settle, np.roll(beams, 1, 0), beams), settle], -1)
 
     @staticmethod
-    def windows(settings: Mapping[str, Any], slots: int) -> tuple[slice, slice]:
-        return slice(settings["warmup_slots"], None), slice(settings["warmup_slots"], None)
+    def first_slots(settings: Mapping[str, Any], lengths: np.ndarray) -> dict[str, Any]:
+        return {"ranked": settings["warmup_slots"], "converged": settings["warmup_slots"]}
 
     @staticmethod
     def own_values(metric: str, probes: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:

@@ -14,7 +14,6 @@ from beam_env.settings import Settings
 from beam_env.sources.base import Episodes
 from beam_env.tasks.base import Task, box
 
-CONVERGED = slice(5, 10)  # slots 6 to 10
 FIRST_SWEEP = 16
 
 
@@ -23,6 +22,7 @@ class Align(Task):
 
     action_roles = ("a probe flag", "the beam to serve")
     differential = True
+    converged = "2nd half"
     columns = ("gain", "gain_converged", "probes", "loss_db", "top1")
 
     def __init__(self, settings: Settings, episodes: Episodes) -> None:
@@ -62,5 +62,5 @@ class Align(Task):
         return max(FIRST_SWEEP, settings.num_wide) if settings.source.has_array else settings.probe_beams
 
     @staticmethod
-    def windows(settings: Mapping[str, Any], slots: int) -> tuple[slice, slice]:
-        return slice(None), CONVERGED if slots > CONVERGED.start else slice(slots - 1, None)
+    def first_slots(settings: Mapping[str, Any], lengths: np.ndarray) -> dict[str, Any]:
+        return {"ranked": 0, "converged": lengths // 2}

@@ -20,6 +20,7 @@ class Task:
     differential: ClassVar[bool]  # whether the beams of an RSRP report are relative to its strongest
     columns: ClassVar[tuple[str, ...]]  # the metrics that a leaderboard shows beside the reward
     own_metrics: ClassVar[tuple[str, ...]] = ()  # those that only this task has
+    converged: ClassVar[str]  # names the slots that count as converged, in a heading
     caption: ClassVar[str] = ""  # what a reader of its leaderboard must know
 
     def __init__(self, settings: Settings, episodes: Episodes) -> None:
@@ -84,8 +85,8 @@ class Task:
         return settings.probe_beams
 
     @staticmethod
-    def windows(settings: Mapping[str, Any], slots: int) -> tuple[slice, slice]:
-        """The slots that the ranking counts, and those that count as converged."""
+    def first_slots(settings: Mapping[str, Any], lengths: np.ndarray) -> dict[str, Any]:
+        """For episodes of these lengths: the first slot that is `ranked`, and the first that counts as `converged`."""
         raise NotImplementedError
 
     @staticmethod

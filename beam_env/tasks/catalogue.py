@@ -1,6 +1,7 @@
 """The environments' ids."""
 
 from beam_env.errors import unknown
+from beam_env.settings import FIRST_PROBES
 from beam_env.traits import TaskTraits
 
 ALIGN = "BeamAlign-v0"
@@ -18,7 +19,7 @@ TASKS = {
         "access",
         ACCESS,
         "beam_env.tasks.access:Access",
-        frozenset({"rounds", "first_probes", "fixed_probes", "delay_slots", "serve_codebook", "phase_bits"}),
+        frozenset({"rounds", *FIRST_PROBES, "fixed_probes", "delay_slots", "serve_codebook", "phase_bits"}),
         answers={"probe_codebook": ("narrow", "hierarchical"), "measurement": ("power", "rsrp"), "channel": ("cost",)},
         defaults={"slots": 200, "probe_codebook": "narrow", "measurement": "power"},
         environment="BeamAccess",

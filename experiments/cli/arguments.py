@@ -27,7 +27,14 @@ options of the agent:
 """
 
 
+class HelpRequest(Exception):
+    """The user asked for help. The message is the text to print."""
+
+
 class _Parser(argparse.ArgumentParser):
+    def print_help(self, file: object = None) -> NoReturn:
+        raise HelpRequest(self.format_help().rstrip())
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
@@ -79,7 +86,11 @@ def _parser() -> _Parser:
 
     leaderboard.add_argument("--episodes", type=int, metavar="N", help="512 by default; published tables use 4,096")
     leaderboard.add_argument(
-        "--agent", action="append", default=[], metavar="NAME", help="add a row, as my_module:MyAgent"
+        "--agent",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="add a row, or a checkpoint's class, as module:Class",
     )
     for sub, flag, name, text in (
         (leaderboard, "--checkpoint", "DIR", "add a row that plays these weights now, on the board's settings"),
@@ -136,8 +147,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     """The arguments, with the environment's settings in `env` and the agent's options in `options`."""
     args, rest = _parser().parse_known_args([plain for word in words for plain in _as_argparse_takes(word)])
     if args.help:
-        print(args.help.format_help(), _help_on_flags(args), sep="\n", end="")
-        raise SystemExit(0)
+        raise HelpRequest(f"{args.help.format_help()}\n{_help_on_flags(args)}".rstrip())
     args.env, args.options = read_flags(rest)
     if args.command not in ("train", "evaluate"):
         for name in [*args.options, *(f"env.{key}" for key in args.env if args.command not in _TAKE_SETTINGS)]:

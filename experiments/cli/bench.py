@@ -116,12 +116,12 @@ def encoded(rows: int) -> Stepper:
 
 def reading(path: Path) -> Stepper:
     """Reading a log and splitting it, in slots. A new time stamp makes each call read it again."""
-    from beam_env.sources.recorded import recording_of, split_sizes
+    from beam_env.sources.recorded import split_sizes
 
     def run() -> int:
         path.touch()
         split_sizes(settings := make_settings(traces=path))
-        return len(recording_of(settings).values)
+        return len(settings.source.recording.values)
 
     return run
 

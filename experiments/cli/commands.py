@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,8 @@ from beam_align.experiments.report import exports
 from beam_align.experiments.report.tables import printable
 from beam_align.experiments.results import Result, load_result
 from beam_align.experiments.wandb_log import WandbLog
-from beam_env import ALIGN, InputError, Settings, make_settings
+from beam_env import ALIGN, InputError, make_settings
+from beam_env.sources.recorded import has_validation
 
 Show = Callable[[Any, str], None]
 
@@ -31,13 +32,9 @@ def _config(args: Namespace) -> dict[str, Any]:
     return {name: value for name, value in flat.items() if value is not None and not isinstance(value, list)}
 
 
-def _say_what_was_read(settings: Sequence[Settings]) -> None:
-    for line in dict.fromkeys(f"read {s.source.summary}" for s in settings if s.traces):
-        print(printable(line), file=sys.stderr)
-
-
 def _show_result(show: Show, result: Result) -> None:
     data = result.facts | {"track": result.track} | result.metrics
+    data["not_trained_for"] = result.not_trained_for
     data |= {"validation": result.validation.metrics} if result.validation else {}
     data |= {"out": str(result.folder)} if result.folder else {}
     show(data, f"{result}" + (f"\nstored in {result.folder}" if result.folder else ""))
@@ -55,8 +52,6 @@ def train(args: Namespace, show: Show) -> None:
     """Train an agent into a run folder."""
     plan = _plan(args)
     out = Path(args.out) if args.out else training.new_folder(plan)
-    if args.env.get("traces"):
-        _say_what_was_read([make_settings(plan.env_id, **args.env)])
     if not args.out:
         print(f"training into {out}; pass that as --out to resume", file=sys.stderr)
     with WandbLog(args.wandb, "train", _config(args), out) as log:
@@ -68,7 +63,6 @@ def train(args: Namespace, show: Show) -> None:
 def evaluate(args: Namespace, show: Show) -> None:
     """Score one agent."""
     player, out = _player(args), Path(args.out) if args.out else None
-    _say_what_was_read([player.chosen])
     result = score_and_store(player, args.episodes, args.seed, args.batch_size, args.validate, out, args.overwrite)
     _show_result(show, result)
     with WandbLog(args.wandb, "evaluate", _config(args), out) as log:
@@ -85,8 +79,6 @@ def leaderboard(args: Namespace, show: Show) -> None:
     for path in args.export:
         exports.check_target(Path(path), contest.inputs(args.over))
     board = build_board(contest, args.over, args.metric)
-    values = [value for value, _ in board.rankings]
-    _say_what_was_read([contest.at(board.over, value).settings() for value in values])
     for cause in board.left_out:
         print(f"left out: {printable(cause)}", file=sys.stderr)
     show(board.as_json(), exports.as_text(board.sheet(None, args.columns, args.name)))
@@ -111,7 +103,7 @@ def inspect(args: Namespace, show: Show) -> None:
             save(axes, Path(path))
 
 
-def check_trial(words: list[str], read: list[Settings] | None = None) -> tuple[list[str], dict[str, Any]]:
+def check_trial(words: list[str]) -> tuple[list[str], dict[str, Any]]:
     """A sweep's trial as it will be run, and its record. Whatever would make it fail at its start is refused here.
 
     Words that name no command train an agent that can be trained, and evaluate another.
@@ -132,8 +124,8 @@ def check_trial(words: list[str], read: list[Settings] | None = None) -> tuple[l
     else:
         player, words = _player(args), [*words, "--validate"]
         record = evaluation_plan(player, args.episodes, args.seed)
-    if read is not None:
-        read.append(player.chosen)
+    if not has_validation(player.chosen):
+        raise InputError("a sweep chooses its best trial on validation episodes, and the stated split has none")
     return words, record
 
 
@@ -141,9 +133,7 @@ def sweep(args: Namespace, show: Show) -> None:
     """Run a sweep file."""
     from beam_align.experiments.sweeps.runner import plan_sweep, run_sweep
 
-    read: list[Settings] = []
-    planned = plan_sweep(Path(args.file), args.out, args.count, args.seed, lambda words: check_trial(words, read))
-    _say_what_was_read(read)
+    planned = plan_sweep(Path(args.file), args.out, args.count, args.seed, check_trial)
     show(*run_sweep(planned, args.jobs, args.wandb, args.slurm, args.minutes))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from beam_align.experiments.records import plain
 from beam_align.experiments.report.tables import printable, text_table
 from beam_env import Settings
-from beam_env.sources.recorded import recording_of, split_sizes
+from beam_env.sources.recorded import split_sizes
 
 DRAWN_SLOTS = 2_000
 DRAWN_DB = 30.0
@@ -15,7 +15,7 @@ DRAWN_DB = 30.0
 
 def describe(settings: Settings) -> tuple[dict[str, Any], str]:
     """What was read, as data and as text."""
-    recording = recording_of(settings)
+    recording = settings.source.recording
     passes, implied = (
         recording.passes,
         {name: settings.in_force().get(name) for name in ("narrow_beams", "antennas", "slots", "probe_cost")},
@@ -52,7 +52,7 @@ def draw(settings: Settings) -> Any:
 
     from beam_align.experiments.report.plots import new_plot
 
-    recording = recording_of(settings)
+    recording = settings.source.recording
     powers = settings.source.load().narrow_powers(settings, recording.values[:DRAWN_SLOTS])
     with np.errstate(divide="ignore"):
         below_db = 10 * np.log10(powers / powers.max(-1, keepdims=True))

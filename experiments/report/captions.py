@@ -5,13 +5,17 @@ from typing import Any
 
 from beam_align.experiments.records import plain
 from beam_env import Settings, make_settings
+from beam_env.settings import STANDING
 from beam_env.tasks.catalogue import task_for
 
 
 def caption(scenario: Mapping[str, Any], facts: Mapping[str, Any]) -> str:
-    """The id, the episodes, and every setting of `scenario` that is not the id's default."""
-    env_id, traces = scenario["env_id"], facts["settings"].get("traces")
+    """The id, the episodes, every setting of `scenario` that is not the id's default, and how a recording was read."""
+    env_id = scenario["env_id"]
+    traces = facts["settings"].get("traces") if "data" in scenario else None  # a curve may go over recordings
     defaults = plain(make_settings(env_id, split=scenario["split"]).in_force())
+    if scenario.get("speed_mps") == list(STANDING):
+        defaults["acceleration_mps2"] = 0
     named = {name: value for name, value in scenario.items() if hasattr(Settings, name) and name != "env_id"}
     changed = [
         f", {name}={_short(value)}"
@@ -21,8 +25,10 @@ def caption(scenario: Mapping[str, Any], facts: Mapping[str, Any]) -> str:
     count = scenario["episodes"]
     played = f"{count:,} {scenario['split']} episode{'s' * (count != 1)}" + (f" of {traces}" if traces else "")
     budget = f", budget {facts['budget']}" if facts.get("budget") else ""
-    window = task_for(env_id).load().caption
-    return f"{env_id}: {played}, seed {scenario['seed']}{''.join(changed)}{budget}{'; ' + window if window else ''}"
+    text = f"{env_id}: {played}, seed {scenario['seed']}{''.join(changed)}{budget}"
+    if window := task_for(env_id).load().caption:
+        text += f"; {window}"
+    return f"{text}. Read {facts['reading']}" if facts.get("reading") else text
 
 
 def _short(value: Any) -> str:

@@ -15,7 +15,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from beam_align.agents.files import write_whole
-from beam_align.experiments.metrics import METRICS
 from beam_align.experiments.report.sheet import Sheet, point_name
 from beam_align.experiments.report.tables import printable
 
@@ -34,7 +33,8 @@ _STYLE: Any = {
 }  # fmt: skip
 _AXES = {
     "tx_power_dbm": "Transmit power (dBm)", "noise_dbm": "Noise power (dBm)", "speed_mps": "Speed (m/s)",
-    "budget": "Budget (probes per slot)", "delay_slots": "Delay (slots)", "slot_ms": "Slot (ms)",
+    "budget": "Budget (probes per slot)", "num_first_probes": "Probes in slot 1",
+    "delay_slots": "Delay (slots)", "slot_ms": "Slot (ms)",
     "k_factor_db": "K-factor (dB)", "radius_m": "Radius (m)", "carrier_ghz": "Carrier frequency (GHz)",
 }  # fmt: skip
 
@@ -96,7 +96,7 @@ def curve(axes: Axes, x: Any, y: Any, name: str, style: dict[str, Any], bounds: 
 
 def draw(sheet: Sheet) -> Axes:
     """The metric with its intervals: a curve for each agent over a setting, or else a dot for each."""
-    keys, label = (sheet.metric, f"{sheet.metric}_low", f"{sheet.metric}_high"), METRICS[sheet.metric].label
+    keys, label = (sheet.metric, f"{sheet.metric}_low", f"{sheet.metric}_high"), sheet.metrics[sheet.metric].label
     if not sheet.over:
         rows = sorted((row for row in sheet.rows if row[sheet.metric] is not None), key=lambda row: row[sheet.metric])
         with new_plot(label, "", 0.6 + 0.15 * len(rows)) as axes:
@@ -106,6 +106,7 @@ def draw(sheet: Sheet) -> Axes:
                 axes.errorbar(mean, place, xerr=np.abs([[mean - low], [high - mean]]), **style | NO_LINE, capsize=1.5)
             for track in sorted(tracks := {row["track"] for row in rows if not row["privileged"]}) * (len(tracks) > 1):
                 named(axes.plot([], [], **look(track == "wide") | NO_LINE)[0], f"{track} track")
+            _circle_untrained(axes, [(row[sheet.metric], place, row) for place, row in enumerate(rows)])
             axes.set_yticks(range(len(rows)), [printable(row["label"]) for row in rows], parse_math=False, size=8)
             axes.set_ylim(-0.7, len(rows) - 0.3)
         return axes
@@ -126,11 +127,20 @@ def draw(sheet: Sheet) -> Axes:
                 () if privileged else bounds,
             )
             number += not privileged
+        drawn = [(at, row) for played in sheet.curves().values() for at, row in zip(x, played, strict=True) if row]
+        _circle_untrained(axes, [(at, row[sheet.metric], row) for at, row in drawn if row[sheet.metric] is not None])
         if not numeric or len(points) <= 8:
             axes.set_xticks(x, [printable(point_name(point)) for point in points], parse_math=False)
         if numeric and min(points) > 0 and max(points) > 30 * min(points):
             axes.set_xscale("log")
     return axes
+
+
+def _circle_untrained(axes: Axes, points: list[tuple[float, float, dict[str, Any]]]) -> None:
+    """Draw a ring round each point whose row played weights that were trained for other settings."""
+    if marked := [(x, y) for x, y, row in points if row["not_trained_for"]]:
+        ring: dict[str, Any] = {"marker": "o", "ms": 8, "mfc": "none", "mew": 0.6, "color": GREY} | NO_LINE
+        named(axes.plot(*zip(*marked, strict=True), **ring)[0], "not trained for this")
 
 
 def _rendered(axes: Axes, kind: str) -> bytes:

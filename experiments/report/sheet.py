@@ -1,11 +1,13 @@
 """A leaderboard as plain values, and its tables before they take a format."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from beam_align.experiments.metrics import METRICS
+from beam_align.experiments.metrics import METRICS, Metric
 from beam_align.experiments.report.tables import Table
 
 TRACKS = {"open": "Open track: any beam, every probe charged", "wide": "Wide track: wide beams only"}
+UNTRAINED_MARK = "*"
 
 
 class Sheet(NamedTuple):
@@ -18,11 +20,13 @@ class Sheet(NamedTuple):
     columns: list[str]
     chosen: bool  # whether the user chose the columns, and so wants no others
     notes: list[str]
+    metrics: dict[str, Metric]  # with the headings of the board's task
 
     def flat_rows(self) -> list[dict[str, Any]]:
         """The rows' numbers and text, under the same keys in each."""
         nested = ("options", "probing", "gain_by_slot", "probes_by_slot")
         rows = [{name: value for name, value in row.items() if name not in nested} for row in self.rows]
+        rows = [row | {"not_trained_for": " ".join(row["not_trained_for"])} for row in rows]
         return [row | ({"over": point_name(row["over"])} if isinstance(row.get("over"), list) else {}) for row in rows]
 
     def points(self) -> list[Any]:
@@ -43,6 +47,9 @@ class Sheet(NamedTuple):
             lines.append("The reward a slot ranks. Behind is the paired difference from the leader; = marks a tie.")
         if any(row["recorded"] for row in self.rows):
             lines.append("Recorded rows were not played now; `beam-align train --agent NAME` trains one again.")
+        if names := dict.fromkeys(name for row in self.rows for name in row["not_trained_for"]):
+            mark = f"{UNTRAINED_MARK} marks weights" if self.over or self.chosen else "The notes name weights"
+            lines.append(f"{mark} that were not trained for this {' or '.join(names)}.")
         return [*lines, *self.notes]
 
     def tables(self) -> list[Table]:
@@ -51,10 +58,11 @@ class Sheet(NamedTuple):
             curves = self.curves()
             cells = list(map(list, zip(*curves.values(), strict=True)))
             lines = [
-                [label, *(_span(row, self.metric) if row else "-" for row in rows)] for label, rows in curves.items()
+                [label, *(_span(row, self.metric) + _mark(row) if row else "-" for row in rows)]
+                for label, rows in curves.items()
             ]
             best = {(line, column) for column, rows in enumerate(cells, 1) for line in _best(rows, self.metric)}
-            title = f"{METRICS[self.metric].heading} against {self.over}"
+            title = f"{self.metrics[self.metric].heading} against {self.over}"
             return [Table(title, ["agent", *map(point_name, self.points())], lines, best, range(1, len(cells) + 1))]
         if self.over:
             return [
@@ -70,24 +78,25 @@ class Sheet(NamedTuple):
         ]
 
     def _table(self, title: str, rows: list[dict[str, Any]]) -> Table:
-        columns: dict[str, list[str]] = {"agent": [row["label"] for row in rows]}
+        columns: dict[str, list[str]] = {"agent": [row["label"] + (_mark(row) if self.chosen else "") for row in rows]}
         shown = self.columns
         if not self.chosen:
             ranks = ["-" if row["rank"] is None else f"{row['rank']}{'=' * row['tied']}" for row in rows]
             behind = [_span(row, "behind", "+.3f") if row["behind"] else "" for row in rows]
             columns = {"rank": ranks} | columns | {"reward": [_span(row, "reward") for row in rows], "behind": behind}
         columns |= {
-            METRICS[name].heading: [number(row[name], f",.{METRICS[name].digits}f") for row in rows] for name in shown
+            self.metrics[name].heading: [number(row[name], f",.{METRICS[name].digits}f") for row in rows]
+            for name in shown
         }
         header = list(columns)
         best = {
-            (line, header.index(METRICS[name].heading))
+            (line, header.index(self.metrics[name].heading))
             for name in {*shown, *["reward"] * (not self.chosen)}
             for line in _best(rows, name)
         }
         numeric = range(header.index("agent") + 1, len(header))
         if not self.chosen:
-            columns["note"] = [_note(row) for row in rows]
+            columns["note"] = [row["note"] for row in rows]
         return Table(title, list(columns), [list(line) for line in zip(*columns.values(), strict=True)], best, numeric)
 
 
@@ -122,6 +131,11 @@ def _best(rows: list[Any], name: str) -> list[int]:
     return [line for line, value in values.items() if value == max(values.values())]
 
 
-def _note(row: dict[str, Any]) -> str:
-    seeds = [f"{row['seeds']} seeds, spread {row['seed_spread']:.3f}"] if row["seeds"] > 1 else []
-    return ", ".join(["reads the labels"] * row["privileged"] + ["recorded"] * row["recorded"] + seeds)
+def _mark(row: dict[str, Any]) -> str:
+    return f" {UNTRAINED_MARK}" if row["not_trained_for"] else ""
+
+
+def distinct_label(label: str, taken: Collection[str]) -> str:
+    """The label, or the first of `LABEL #2`, `LABEL #3`, ... that is not taken."""
+    candidates = [label, *(f"{label} #{number}" for number in range(2, len(taken) + 2))]
+    return next(candidate for candidate in candidates if candidate not in taken)

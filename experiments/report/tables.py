@@ -72,8 +72,10 @@ def latex_tabular(tables: Sequence[Table]) -> str:
             if column not in table.numeric or cell == "-":
                 yield "--" if cell == "-" else latex_text(cell), ""
                 continue
-            number, _, bounds = re.sub(r"-(?=\d)", "$-$", cell).partition(" ")
-            yield rf"\textbf{{{number}}}" if (line, column) in table.best else number, bounds and rf"{{\tiny {bounds}}}"
+            number, _, bounds = re.sub(r"-(?=\d)", "$-$", cell.removesuffix(" *")).partition(" ")
+            if (line, column) in table.best:
+                number = rf"\textbf{{{number}}}"
+            yield number + "$^*$" if cell.endswith(" *") else number, bounds and rf"{{\tiny {bounds}}}"
 
     def joined(parts: Sequence[str]) -> str:
         return " & ".join(parts) + r" \\"

@@ -20,7 +20,7 @@ from beam_align.agents.files import write_whole
 from beam_align.experiments.records import without_folders
 from beam_align.experiments.report.tables import text_table
 from beam_align.experiments.results import load_result
-from beam_align.experiments.run_folder import LOCK_FILE, PLAN_FILE, RESULT_FILE, changes, claim
+from beam_align.experiments.run_folder import LOCK_FILE, PLAN_FILE, RESULT_FILE, allowed_changes, changes, claim
 from beam_align.experiments.sweeps.file import Sweep, read_sweep
 from beam_env import TASKS, InputError
 
@@ -101,7 +101,7 @@ def run_sweep(
         raise InputError("--slurm needs sbatch, which is not on the PATH")
     with claim(folder, {"trials": [trial.words for trial in trials]}):
         for trial in (trial for trial in trials if (trial.folder / PLAN_FILE).exists()):
-            if causes := changes(trial.folder, trial.record, ignored=() if trial.finished else ("code",)):
+            if causes := changes(trial.folder, trial.record, allowed_changes(trial.folder)):
                 raise InputError(
                     f"{trial.folder} holds a trial with other {' and '.join(causes)}; choose another --out"
                 )

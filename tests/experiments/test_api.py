@@ -8,6 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 from beam_align.experiments import evaluate, leaderboard, load_result, make_agent, train
 from beam_env import ALIGN, codebook, dataset, make_settings
@@ -251,3 +252,36 @@ def test_a_users_class_may_learn_its_own_beams():
     expected = np.exp(1j * np.random.default_rng(0).random((16, 64))).T
     np.testing.assert_array_equal(make_agent(Designer, "run0").probing["probe_codebook"], expected)
     assert leaderboard([], runs=["run0", "run1"], episodes=2).rows[1]["seeds"] == 2
+
+
+@pytest.mark.parametrize(
+    ("returned", "cause"),
+    [
+        (lambda actions: actions, "returned only an array of shape"),
+        (lambda actions: None, "returned only None"),
+        (lambda actions: (torch.tensor(actions, requires_grad=True), None), r"Tensor.*\.detach\(\)"),
+        (lambda actions: (actions[0], None), r"actions have shape \(17,\)"),
+    ],
+)
+def test_a_beginners_agent_is_told_what_act_must_return(returned, cause):
+    class Beginner(Scoring):
+        def act(self, obs, state):
+            return returned(np.zeros((len(obs), 17)))
+
+    with pytest.raises(ValueError, match=rf"must return \(actions, state\).*shape \(2, 17\).*{cause}"):
+        evaluate(Beginner, episodes=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ("rsrp-mlp", {"probe_codebook": "wide"}),
+        ("rsrp-tracker", {"probe_codebook": "hierarchical"}),
+        ("learned-probes", {"antennas": 32}),
+        ("cnn", {"narrow_beams": 32}),
+    ],
+)
+def test_a_checkpoint_on_other_beams_names_the_setting(name, other):
+    train(name, "run", **BRIEF)
+    with pytest.raises(ValueError, match=f"trained for {next(iter(other))}="):
+        evaluate(checkpoint="run", **other)

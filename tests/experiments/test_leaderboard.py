@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
 
-from beam_align.experiments import agent_names, evaluate, leaderboard, train
+from beam_align.experiments import agent_names, evaluate, leaderboard, make_agent, train
 from beam_env import ACCESS, ALIGN, ALIGN_3GPP
 
 KEYS = {"agent", "gain", "gain_by_slot", "gain_converged", "probes", "probes_converged", "reward", "loss_db", "top1"}
@@ -166,3 +166,89 @@ def test_the_3gpp_boards_have_the_shipped_agents(scenario):
     agents = {row["agent"] for row in leaderboard(env_id=ALIGN_3GPP, scenario=scenario, episodes=8).rows}
     assert {"strongest", "rsrp-interpolation", "rsrp-mlp", "rsrp-tracker"} < agents
     assert ({"exhaustive", "ca-lstm", "ppo"} < agents) == (scenario == "default")
+
+
+class Sweeping:
+    """Probes so many wide beams, and serves one beam."""
+
+    def __init__(self, count, beam):
+        self.count, self.beam = count, beam
+
+    def initial_state(self, batch):
+        return None
+
+    def act(self, obs, state):
+        return np.tile([*(np.arange(16) < self.count), self.beam], (len(obs), 1)), state
+
+
+def test_a_row_keeps_its_label_at_every_point():
+    board = leaderboard([Sweeping(8, 10), Sweeping(2, 30)], over={"budget": [4, 8]}, episodes=4)
+    found = {(row["over"], row["label"].endswith("#2")): row["probes_converged"] for row in board.rows if row["rank"]}
+    assert found == {(4, True): 2, (8, True): 2, (8, False): 8}
+    labels = {row["label"] for row in board.rows} - {"oracle"}
+    assert set(board.sheet(names=dict.fromkeys(labels, "mine")).curves()) == {"oracle", "mine", "mine #2"}
+
+
+def test_an_entry_keeps_its_smaller_budget():
+    entries = {"dictionary": {"agent": "bayes-wide", "budget": 2}, "made": make_agent("bayes-wide", budget=2)}
+    board = leaderboard(entries | {"greedy": {"agent": "bayes-wide", "budget": 9}}, budget=6, episodes=4)
+    assert {row["label"]: row["probes_converged"] for row in board.rows[1:]} == {
+        "dictionary": 2,
+        "made": 2,
+        "greedy": 6,
+    }
+
+
+def test_a_stored_result_must_keep_the_budget_in_slot_1_too():
+    stored = evaluate("strongest", first_probes=range(64), slots=1, episodes=4)
+    with pytest.raises(ValueError, match="64 probes in the first slot, where the budget allows 16"):
+        leaderboard([stored], budget=4, slots=1, episodes=4)
+
+
+@pytest.mark.parametrize("fixed_probes", [False, True])
+def test_one_slot_has_a_curve_over_the_first_probes_and_none_over_the_budget(fixed_probes):
+    settings = {"env_id": ALIGN_3GPP, "slots": 1, "episodes": 16, "fixed_probes": fixed_probes}
+    with pytest.raises(ValueError, match="num_first_probes"):
+        leaderboard(["strongest"], over={"budget": [2, 4]}, **settings)
+    board = leaderboard(["strongest", "exhaustive"], over={"num_first_probes": [4, 64]}, **settings)
+    found = sorted((row["label"], row["probes"]) for row in board.rows if row["rank"])
+    assert found == [("exhaustive", 64), ("strongest", 4), ("strongest", 64)]
+
+
+def test_a_board_with_a_number_of_first_probes_says_so_and_refuses_other_results():
+    board = leaderboard(["strongest"], num_first_probes=32, episodes=4)
+    assert (board.rows[1]["probes"], "num_first_probes=32" in str(board)) == (32, True)
+    with pytest.raises(ValueError, match="num_first_probes is None, not 32"):
+        leaderboard([evaluate("strongest", episodes=4)], num_first_probes=32, episodes=4)
+
+
+def test_weights_that_were_trained_for_other_settings_are_marked_everywhere():
+    agents = ["ca-lstm", "neural-tracker", "bayes-wide"]
+    board = leaderboard(agents, over={"tx_power_dbm": [15, 5, -10]}, episodes=4)
+    marked = {(row["over"], row["label"]) for row in board.as_json()["rows"] if row["not_trained_for"]}
+    assert marked == {(5, "ca-lstm"), (-10, "ca-lstm"), (-10, "neural-tracker")}
+    for one in (board, leaderboard(agents, tx_power_dbm=5, episodes=4)):
+        files = [f"board.{suffix}" for suffix in ("md", "csv", "tex", "html", "svg")]
+        one.export(*files)
+        assert all("not trained for this" in text for text in (str(one), *(Path(file).read_text() for file in files)))
+    assert "not trained for this delay_slots" in str(evaluate("neural-tracker", delay_slots=1, episodes=2))
+    assert evaluate("ca-lstm-enhanced-onc", budget=3, episodes=2).not_trained_for == ["budget"]
+
+
+@pytest.mark.parametrize(
+    ("env_id", "scenario"),
+    [(ALIGN, None), (ACCESS, None), (ALIGN_3GPP, None), (ALIGN_3GPP, "bm-case1-8"), (ALIGN_3GPP, "bm-case2")],
+)
+def test_the_shipped_weights_have_no_mark_where_they_were_trained(env_id, scenario):
+    marked = {
+        row["label"] for row in leaderboard(None, env_id, scenario=scenario, episodes=2).rows if row["not_trained_for"]
+    }
+    assert marked == ({"rsrp-mlp", "rsrp-interpolation"} if scenario == "bm-case2" else set())
+
+
+@pytest.mark.parametrize(("slots", "first"), [(60, 30), (10, 5), (5, 2), (1, 0)])
+def test_the_converged_slots_are_the_second_half_and_the_heading_says_so(slots, first):
+    result = evaluate("bayes-wide", slots=slots, episodes=4)
+    assert result.metrics["gain_converged"] == pytest.approx(result.gain[:, first:].mean())
+    assert result.metrics["probes_converged"] == pytest.approx(result.probes[:, first:].mean())
+    assert "G_N 2nd half" in str(leaderboard([result], slots=slots, episodes=4))

@@ -144,6 +144,10 @@ class StandIn(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def handle(self):
+        self.server.requests += 1
+        super().handle()
+
     def log_message(self, *_):
         pass
 
@@ -151,7 +155,7 @@ class StandIn(BaseHTTPRequestHandler):
 @pytest.fixture
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
-        server.history, server.started, server.status = [], False, 200
+        server.history, server.started, server.status, server.requests = [], False, 200, 0
         server.login = {"WANDB_BASE_URL": f"http://127.0.0.1:{server.server_port}", "WANDB_API_KEY": "0" * 40}
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
@@ -174,3 +178,39 @@ def test_a_failing_server_costs_no_result(run, server):
     )
     assert json.loads(Path("run/result.json").read_text())["figures"]["gain"] == printed["gain"]
     assert read_back(run, "run")[1][-1]["gain"] == printed["gain"]
+
+
+@pytest.mark.parametrize("mode", ["auto", "offline"])
+def test_an_offline_run_contacts_nobody(run, server, mode):
+    """Error reporting is on, as users have it. Every address that wandb knows leads to the stand-in."""
+    address = server.login["WANDB_BASE_URL"]
+    variables = {
+        "WANDB_ERROR_REPORTING": "true",
+        "WANDB_BASE_URL": address,
+        "HTTP_PROXY": address,
+        "HTTPS_PROXY": address,
+    }
+    code = f"""
+import os, wandb
+from wandb.analytics.opentelemetry.opentelemetry_proxy import OpenTelemetryProxy
+from wandb.sdk.lib.service import service_process
+from beam_align.experiments.run import main
+
+def record(event):
+    open("events", "a").write(event + " ")
+
+def start(*arguments, real=service_process.start, **keywords):
+    record("service:" + os.environ["WANDB_ERROR_REPORTING"])
+    os.environ["WANDB_ERROR_REPORTING"] = "false"  # whatever the product did
+    return real(*arguments, **keywords)
+
+def make(cls, settings, pid=None):
+    record("" if settings._offline else "telemetry")
+
+service_process.start, OpenTelemetryProxy.from_settings = start, classmethod(make)
+main(["evaluate", "--agent", "random", "--episodes=2", "--wandb={mode}"])
+"""
+    run("python", "-c", code, **variables)
+    assert Path("events").read_text().split() == ["service:false"]
+    assert list(Path().glob("wandb/offline-run-*"))
+    assert server.requests == 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from beam_env.errors import InputError
 from beam_env.sources.readers.options import Options
-from beam_env.sources.readers.recording import Recording, check_matrix, check_size, from_powers
+from beam_env.sources.readers.recording import Passes, Recording, check_matrix, check_size, from_powers
 from beam_env.sources.readers.units import Stated, linear_powers
 
 POWERS, PASSES = "unit1_pwr_60ghz", "seq_index"  # DeepSense's names, for files and for columns
@@ -31,13 +31,13 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
     )
     reading = {"layout": "an array with a row for each slot, and a column for each beam"} | reading
     if not (partner := passes_file(file)):
-        return from_powers(file, powers, None, reading)
+        return from_powers(file, powers, Passes(), reading)
     passes = _load(partner).ravel()
     if passes.shape != powers.shape[:1]:
         raise InputError(f"{partner} has {len(passes)} rows, and {file.name} has shape {powers.shape}")
     if np.isnan(passes).any():
         raise InputError(f"{partner}, row {np.isnan(passes).argmax() + 1}: the pass is missing")
-    return from_powers(file, powers, passes, reading | {"passes_from": partner.name})
+    return from_powers(file, powers, Passes(passes), reading | {"passes_from": partner.name})
 
 
 def passes_file(file: Path) -> Path | None:

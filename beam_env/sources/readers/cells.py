@@ -94,12 +94,15 @@ class Labels:
         self._parts.append(cells.cast(pl.String).fill_null("").cast(pl.Categorical))
 
     def finish(self) -> tuple[np.ndarray, pl.Series]:
-        """The number of each cell, and the name of each number."""
+        """The number of each cell, and the name of each number as it is most often spelled."""
         cells, self._parts = pl.concat(self._parts), []
         spellings = cells.unique(maintain_order=True)
-        tidy = spellings.cast(pl.String).str.replace_all(r"\s+", " ").str.strip_chars().str.to_lowercase()
+        keys, codes = spellings.to_physical().to_numpy(), cells.to_physical().to_numpy()
+        tidy = spellings.cast(pl.String).str.replace_all(r"\s+", " ").str.strip_chars().str.normalize("NFC")
         tidy = tidy.str.replace(r"^(\d+)[.,]0*$", "$1")
-        names, keys = tidy.unique(maintain_order=True), spellings.to_physical().to_numpy()
+        found = pl.DataFrame({"name": tidy, "folded": tidy.str.to_lowercase(), "count": np.bincount(codes)[keys]})
+        commonest = pl.col("name").sort_by("count", "name", descending=[True, False]).first()
+        names = found.group_by("folded", maintain_order=True).agg(commonest)
         numbers = np.zeros(keys.max() + 1, np.int32)
-        numbers[keys] = tidy.replace_strict(names, pl.int_range(len(names), eager=True))
-        return numbers[cells.to_physical().to_numpy()], names
+        numbers[keys] = found["folded"].replace_strict(names["folded"], pl.int_range(len(names), eager=True))
+        return numbers[codes], names["name"]

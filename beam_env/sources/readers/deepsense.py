@@ -11,7 +11,7 @@ from beam_env.sources.readers.cells import Labels, sample_numbers
 from beam_env.sources.readers.names import is_beam, plain
 from beam_env.sources.readers.options import NONE, Options
 from beam_env.sources.readers.power_files import read_powers
-from beam_env.sources.readers.recording import Recording, from_powers
+from beam_env.sources.readers.recording import Passes, Recording, from_powers
 from beam_env.sources.readers.roles import columns_named
 from beam_env.sources.readers.rows import pass_numbers
 from beam_env.sources.readers.text import Row, TextFile, TextTable
@@ -55,7 +55,7 @@ def read(table: TextTable, options: Options) -> Recording:
         "ignored_columns": [name for place, name in enumerate(table.names) if name and place not in (passes, column)],
     }
     reading = {"layout": "a DeepSense table, which lists a file for each slot"} | reading
-    return from_powers(table.path, powers, pass_numbers(table, {passes: labels}, np.array(lines)), reading)
+    return from_powers(table.path, powers, Passes(*pass_numbers(table, {passes: labels}, np.array(lines))), reading)
 
 
 def _read_indices(table: TextTable, named: dict[str, str], options: Options) -> Recording:

@@ -9,7 +9,7 @@ from beam_env.sources.readers import doubts, names, sweeps
 from beam_env.sources.readers.numbering import NO_BEAM, USUAL_BEAMS, first_index, listed_beams
 from beam_env.sources.readers.options import Options
 from beam_env.sources.readers.order import GAP_STEPS, changes, long_gaps, time_order
-from beam_env.sources.readers.recording import Recording, check_size, from_indices, from_powers
+from beam_env.sources.readers.recording import Passes, Recording, check_size, from_indices, from_powers
 from beam_env.sources.readers.roles import Roles, find_roles, time_candidates
 from beam_env.sources.readers.rows import NO_TIME, Rows, load_rows
 from beam_env.sources.readers.table import Table
@@ -96,6 +96,9 @@ class _Log:
             row, column = np.argwhere(stray)[0]
             raise InputError(f"{table.place(rows.lines[row], self.roles.beams[column])}: a power has no beam")
         starts = np.flatnonzero(changes(slots))
+        if rows.split is not None and (mixed := changes(rows.split) & ~changes(slots)).any():
+            place = table.place(rows.lines[mixed.argmax()], self.roles.split[0])
+            raise InputError(f"{place}: the split changes within a slot; give all rows of a slot the same split")
         longest = int(np.diff(starts, append=len(slots)).max()) * rows.beams.shape[1]
         first, count = listed_beams(table.path, rows.beams, longest, self.options)
         check_size(4.0 * len(starts) * count, f"{table.path}, as {len(starts):,} slots of {count:,} beams,")
@@ -167,7 +170,7 @@ class _Log:
         others = [columns[-1] for columns in time_candidates(self.table, free)]
         return f" (perhaps {self.table.spell(others)})" if others else ""
 
-    def _passes(self, best: np.ndarray) -> np.ndarray:
+    def _passes(self, best: np.ndarray) -> Passes:
         """The pass of each slot: by its columns or, where none names the passes, by the gaps in time."""
         table, roles, slots = self.table, self.roles, self.rows
         passes, gaps = slots.passes, np.zeros(0, bool) if slots.time is None else long_gaps(slots.passes, slots.time)
@@ -175,9 +178,10 @@ class _Log:
         doubts.check_order(table, roles, slots, best)
         doubts.check_passes(table, roles, slots, best, bool(gaps.any()))
         doubts.check_minutes(table, roles, slots, gaps)
+        pass_names: list[str] | None = slots.names
         one_user = not passes.any() and all(names.words(table.names[column]) & names.USER for column in roles.passes)
         if gaps.any() and one_user and "pass" not in roles.named:
-            passes = gaps.cumsum()
+            passes, pass_names = gaps.cumsum(), None
             self.reading["passes_from"] = f"gaps of over {GAP_STEPS} usual steps"
         else:
             if roles.passes:
@@ -185,9 +189,10 @@ class _Log:
             if gaps.any():
                 self.reading["notes"].append(f"long gaps played across: {np.count_nonzero(gaps):,}")
         columns = {"pass": roles.passes, "time": roles.time, "beam": roles.beams, "power": roles.powers}
+        columns["split"] = roles.split
         self.reading |= {
             "order": table.spell(roles.time) or "the file's rows",
             "columns": {role: table.spell(found) for role, found in columns.items() if found},
             "ignored_columns": [table.names[column] for column in roles.ignored(table) if table.names[column]],
         }
-        return passes
+        return Passes(passes, pass_names, slots.split)

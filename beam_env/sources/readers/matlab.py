@@ -41,6 +41,7 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
     heard = powers.any(-1)
     if not heard.any():
         raise InputError(f"{path}: no beam is heard in any slot")
+    names = list(map(str, np.flatnonzero(heard.any(-1))))
     sweeps, powers, passes = sweeps[heard], powers[heard], heard.sum(-1)[heard.any(-1)]
     facts = {"wide_beams": wide, "narrow_beams": narrow}
     defaults = {"antennas": narrow, "beam_spacing": _likelier_spacing(sweeps[:4096], powers[:4096])}
@@ -50,7 +51,7 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
         "unheard_share": float((powers == 0).mean()),
         "slots_left_out": int((~heard).sum()),
     }
-    return Recording(str(path), "sweeps", powers, passes, facts, sweeps, defaults, reading)
+    return Recording(str(path), "sweeps", powers, passes, facts, sweeps, defaults, reading, names)
 
 
 def _likelier_spacing(sweeps: np.ndarray, powers: np.ndarray) -> str:

@@ -15,7 +15,7 @@ from beam_env.sources.readers.names import plain
 from beam_env.sources.readers.numbering import USUAL_BEAMS
 from beam_env.sources.readers.options import Options
 from beam_env.sources.readers.order import GAP_STEPS
-from beam_env.sources.readers.recording import Recording, check_size, from_indices
+from beam_env.sources.readers.recording import Passes, Recording, check_size, from_indices
 from beam_env.sources.readers.text import Row, TextFile, TextTable
 
 COLUMNS = ["cellid", "datetime", "countrycode", "smsin", "smsout", "callin", "callout", "internet"]
@@ -55,7 +55,7 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
         notes.append(f"long gaps played across: {gaps:,}")
     reading = {"layout": "Milan traffic", "passes_from": "square", "notes": notes}
     indices = np.minimum(share * beams, beams - 1).ravel().astype(int)
-    return from_indices(path, indices, names.repeat(grid.shape[1]), beams, reading)
+    return from_indices(path, indices, Passes(names.repeat(grid.shape[1])), beams, reading)
 
 
 def _read_file(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from beam_env.errors import InputError
 
-ROLES = ("pass", "time", "beam", "power")
 NONE = "none"  # in `trace_columns`: no column has this role
 
 

@@ -13,7 +13,7 @@ from beam_env.sources.readers.header import only_numbers
 from beam_env.sources.readers.names import stated_by
 from beam_env.sources.readers.options import Options
 from beam_env.sources.readers.order import GAP_STEPS, long_gaps
-from beam_env.sources.readers.recording import Recording, check_size, from_powers
+from beam_env.sources.readers.recording import Passes, Recording, check_size, from_powers
 from beam_env.sources.readers.text import TextFile
 from beam_env.sources.readers.units import Stated, linear_powers
 
@@ -41,7 +41,7 @@ def read_folder(path: Path, files: list[Path], options: Options) -> Recording:
     powers, reading = read_powers(path, files, stated_by([files[0].stem]) or Stated(), options.trace_unit)
     reading |= {"order": "the numbers in the files' names", "passes_from": f"gaps of over {GAP_STEPS} usual steps"}
     passes = long_gaps(np.zeros(len(files)), counters[:, 0]).cumsum()
-    return from_powers(path, powers, passes, {"layout": "a file for each slot"} | reading)
+    return from_powers(path, powers, Passes(passes), {"layout": "a file for each slot"} | reading)
 
 
 def read_powers(path: Path, files: list[Path], stated: Stated, unit: str | None) -> tuple[np.ndarray, dict[str, Any]]:

@@ -30,9 +30,8 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
     channels = np.concatenate([part.reshape(-1, math.prod(shape)) for part in parts])
     facts = {"antennas": shape if len(shape) == 2 else shape[0]}
     reading = {"layout": "ray-traced channels", "passes_from": "episode"}
-    return Recording(
-        str(path), "rays", channels, passes if len(passes) > 1 else None, facts, None, _codebooks(shape), reading
-    )
+    lengths, names = passes if len(passes) > 1 else None, list(map(str, range(len(passes))))
+    return Recording(str(path), "rays", channels, lengths, facts, None, _codebooks(shape), reading, names)
 
 
 def _codebooks(shape: tuple[int, ...]) -> dict[str, Any] | None:

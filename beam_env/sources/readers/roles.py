@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from beam_env.errors import InputError, unknown
+from beam_env.settings import ROLES
 from beam_env.sources.readers import names
 from beam_env.sources.readers.cells import sample_numbers, sample_texts
 from beam_env.sources.readers.clock import cell_kind
 from beam_env.sources.readers.names import Family, families, plain, power_rank, says, words
-from beam_env.sources.readers.options import NONE, ROLES, Options
+from beam_env.sources.readers.options import NONE, Options
 from beam_env.sources.readers.table import Table
 
 
@@ -27,10 +28,11 @@ class Roles:
     time: list[int] = field(default_factory=list)
     beams: list[int] = field(default_factory=list)
     powers: list[int] = field(default_factory=list)
+    split: list[int] = field(default_factory=list)
 
     def ignored(self, table: Table) -> list[int]:
         """The columns that have no role."""
-        used = {*self.passes, *self.time, *self.beams, *self.powers}
+        used = {*self.passes, *self.time, *self.beams, *self.powers, *self.split}
         return [column for column in range(len(table.names)) if column not in used]
 
 
@@ -47,7 +49,10 @@ def find_roles(table: Table, options: Options) -> Roles:
     free = ["" if column in {*beams, *powers} else name for column, name in enumerate(free)]
     passes = named["pass"] if "pass" in named else _passes(table, free)
     time = named["time"] if "time" in named else next(iter(time_candidates(table, free)), [])
-    return Roles(frozenset(named), passes, time, beams, powers)
+    split = named["split"] if "split" in named else [c for c, name in enumerate(free) if plain(name) == "split"]
+    if len(split) > 1:
+        raise InputError(f"{table.path}: the split must be one column, not {table.spell(split)}")
+    return Roles(frozenset(named), passes, time, beams, powers, split)
 
 
 def columns_named(header: list[str], name: str) -> list[int]:

@@ -14,6 +14,7 @@ from beam_env.sources.readers.roles import Roles
 from beam_env.sources.readers.table import Table
 
 NO_TIME = "; or set trace_columns to time=none to play the rows in the file's order"
+SPLIT_WORDS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 
 
 @dataclass
@@ -25,22 +26,24 @@ class Rows:
     time: np.ndarray | None
     beams: np.ndarray  # int [rows, beam columns]
     powers: np.ndarray  # [rows, power columns]
+    names: list[str]  # of each pass
+    split: np.ndarray | None  # as an index into SPLITS
 
     def take(self, rows: Any) -> None:
         """Keep these rows, in this order. The arrays are replaced one by one, so that few copies exist at a time."""
-        for name in ("powers", "time", "beams", "passes", "lines"):
+        for name in ("powers", "time", "beams", "passes", "lines", "split"):
             if getattr(self, name) is not None:
                 setattr(self, name, getattr(self, name)[rows])
 
 
 def load_rows(table: Table, roles: Roles) -> Rows:
     """Read the columns that have a role, in the file's order."""
-    used = sorted({*roles.passes, *roles.time, *roles.beams, *roles.powers})
+    used = sorted({*roles.passes, *roles.time, *roles.beams, *roles.powers, *roles.split})
     size, count = table.most_rows, 0
     check_size(8.0 * size * max(len(used), 4), table.path)  # sorting takes room for a few columns
     lines, beams = np.empty(size, np.int32), np.empty((size, len(roles.beams)), np.int32)
     powers, numbers = np.empty((size, len(roles.powers))), Numbers(table)
-    labels = {column: Labels() for column in roles.passes}
+    labels = {column: Labels() for column in (*roles.passes, *roles.split)}
     clock = Clock(table, roles.time, numbers, NO_TIME) if roles.time else None
     for batch in table.batches(used):
         rows = slice(count, count := count + len(batch.lines))
@@ -55,22 +58,39 @@ def load_rows(table: Table, roles: Roles) -> Rows:
             label.add(batch.cells[column])
     if not count:
         raise InputError(f"{table.path} has no rows below its header")
-    passes = pass_numbers(table, labels, lines[:count])
-    return Rows(lines[:count], passes, clock.finish() if clock else None, beams[:count], powers[:count])
+    lines = lines[:count]
+    split = _stated_split(table, roles.split[0], labels.pop(roles.split[0]), lines) if roles.split else None
+    passes, names = pass_numbers(table, labels, lines)
+    return Rows(lines, passes, clock.finish() if clock else None, beams[:count], powers[:count], names, split)
 
 
-def pass_numbers(table: Table, labels: dict[int, Labels], lines: np.ndarray) -> np.ndarray:
-    """The pass of each row, from the names that were collected in each of the pass columns."""
-    passes = np.zeros(len(lines), np.int32)
+def _stated_split(table: Table, column: int, labels: Labels, lines: np.ndarray) -> np.ndarray:
+    numbers, names = labels.finish()
+    splits = np.array([SPLIT_WORDS.get(name.lower(), -1) for name in names], np.int8)[numbers]
+    if (splits < 0).any():
+        row = splits.argmin()
+        raise InputError(
+            f"{table.place(lines[row], column)}: the split must be train, val, validation or test, not "
+            f"{names[int(numbers[row])]!r}; or set trace_columns to split=none to ignore this column"
+        )
+    return splits
+
+
+def pass_numbers(table: Table, labels: dict[int, Labels], lines: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """The pass of each row, and the name of each pass: its cells in the pass columns, joined by +."""
+    passes, columns = np.zeros(len(lines), np.int32), []
     for column, label in labels.items():
         numbers, names = label.finish()
-        if (missing := names.is_in(["", "nan", "n/a", "#n/a", "null"])).any():
+        if (missing := names.str.to_lowercase().is_in(["", "nan", "n/a", "#n/a", "null"])).any():
             line = lines[missing.to_numpy()[numbers].argmax()]
             raise InputError(f"{table.place(line, column)}: the pass is missing")
+        columns.append((numbers, names))
         if not passes.any():
             passes = numbers
         elif len(names) > 1:
             pairs = pl.Series(passes.astype(np.int64) * len(names) + numbers)
             distinct = pairs.unique(maintain_order=True)
             passes = pairs.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32)).to_numpy()
-    return passes
+    first_rows = pl.Series(passes).arg_unique().to_numpy()
+    parts = [names.gather(numbers[first_rows]) for numbers, names in columns]
+    return passes, ["+".join(cells) for cells in zip(*parts, strict=True)]

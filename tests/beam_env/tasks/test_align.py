@@ -97,9 +97,10 @@ def test_power_is_the_magnitude_and_rsrp_its_5g_report():
     np.testing.assert_allclose(seen["power"], abs(seen["complex"]), rtol=1e-4)
     dbm, reported = (20 * np.log10(abs(seen[name])) - 105 for name in ("power", "rsrp"))
     strongest = dbm.max(-1, keepdims=True)
-    expected = np.clip(np.floor(strongest), -140, -44) - np.minimum(2 * np.ceil((strongest - dbm) / 2), 30)
+    expected = np.clip(np.floor(strongest), -140, -44) - np.minimum(2 * np.ceil((strongest - dbm) / 2), 32)
     assert np.mean(abs(reported - expected) < 1e-3) > 0.999
     assert ((reported == reported.max(-1, keepdims=True)).sum(-1) == 1).all()  # the report names one strongest beam
+    assert len(np.unique((reported.max(-1, keepdims=True) - reported).round())) == 1 + 16
 
 
 def test_splits_share_no_episode():

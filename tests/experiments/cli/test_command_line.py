@@ -221,3 +221,15 @@ def test_bench_counts_real_steps(cli):
         "single",
         "batch of 1,024",
     ]
+
+
+@pytest.mark.parametrize(
+    "words", [["leaderboard", "--only", "--episodes=2", "--export", "a.csv"], ["train", "--help"], ["--help"]]
+)
+def test_a_reader_that_leaves_early_causes_no_error(words):
+    command = [sys.executable, "-m", "beam_align.experiments.run", *words]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"Broken" not in process.stderr.read()
+    assert process.returncode == 0
+    assert Path("a.csv").exists() == ("a.csv" in words)

@@ -10,7 +10,7 @@ from beam_env.sources import splits
 
 
 def test_one_series_is_split_in_time(read):
-    found = splits.split(read("beam\n" + "0\n" * 100), 25, 0)
+    found = splits.episodes(read("beam\n" + "0\n" * 100), 0, 25, 0)
     assert (found.starts.tolist(), found.lengths.sum()) == ([0, 23, 46, 70, 80], 100)
     assert found.splits.tolist() == [0, 0, 0, 1, 2]
 
@@ -18,7 +18,8 @@ def test_one_series_is_split_in_time(read):
 def test_copies_in_two_files_share_a_split(read, tmp_path, sweep_variables):
     for name in ("a.mat", "b.mat"):
         savemat(tmp_path / name, sweep_variables(20))
-    found = splits.split(read(tmp_path), 10, 0).splits
+    parts = splits.split(read(tmp_path), 0)
+    found = parts.splits[parts.starts.argsort()]
     assert found[:20].tolist() == found[20:].tolist()
     assert np.bincount(found).tolist() == [28, 4, 8]
 

@@ -1,0 +1,66 @@
+"""Keeping an agent's training data out of its scores.
+
+A checkpoint keeps *training checksums*, named DATA-SPLIT.PART after the checksums of a recording and of its split.
+The part `rows` lists the rows that were trained on, and the others are hashes of runs of their slots.
+"""
+
+import numpy as np
+
+from beam_align.experiments import migrations, slot_hashes
+from beam_env import Settings
+from beam_env.sources import copies, splits
+from beam_env.sources.recorded import Recorded, rows_of
+
+ROWS = "rows"
+FEWEST_VALUES = 8  # a single slot with fewer could be guessed from its hash, or be equal to another by chance
+
+
+def training_checksums(settings: Settings) -> dict[str, np.ndarray]:
+    """The checksums of the training split. A simulator needs none, because its splits never meet."""
+    if (recording := settings.source.recording) is None:
+        return {}
+    parts = splits.split(recording, settings.split_seed)
+    trained = parts.splits == splits.TRAIN
+    starts, lengths = parts.starts[trained], parts.lengths[trained]
+    rows = rows_of(starts, lengths)
+    features = _features(recording.values, rows)
+    by_chance = copies.repeats_by_chance(recording.values)
+    found = slot_hashes.run_hashes(features, lengths, by_chance, whole=settings.source.has_gains)
+    if not by_chance:
+        heard = np.count_nonzero(recording.values.reshape(len(recording.values), -1), -1)[rows]
+        found[slot_hashes.SINGLE] = slot_hashes.hashes_of(features[heard >= FEWEST_VALUES])
+    found[ROWS] = np.column_stack([starts, lengths])
+    name = f"{recording.checksum}-{splits.split_checksum(recording, settings.split_seed)}"
+    return {f"{name}.{part}": array for part, array in found.items()}
+
+
+def trained_on(source: Recorded, checksums: dict[str, np.ndarray]) -> np.ndarray:
+    """Flags of the source's episodes that hold training data.
+
+    On the recording that was trained on, the rows say it exactly. On another one, the hashes do.
+    """
+    recording = source.recording
+    lengths = source.lengths + source.settings.delay_slots
+    rows = rows_of(source.starts, lengths)
+    is_trained = np.zeros(len(recording.values), bool)
+    flags = migrations.trained_on(source, checksums)
+    features = None
+    for key, array in checksums.items():
+        name, _, part = key.partition(".")
+        if migrations.is_old_checksum(key):
+            continue
+        if name.startswith(recording.checksum):
+            if part == ROWS:
+                is_trained[rows_of(*array.T)] = True
+        elif part != ROWS:
+            features = _features(recording.values, rows) if features is None else features
+            flags |= slot_hashes.holds_known_run(features, lengths, part, array)
+    return flags | np.logical_or.reduceat(is_trained[rows], np.cumsum(lengths) - lengths)
+
+
+def _features(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Those of some slots. Powers count relative to the slot's strongest, so that their unit does not matter."""
+    if values.dtype.kind != "f":
+        return copies.slot_features(values)[rows]
+    powers = values[rows]
+    return copies.slot_features(powers / powers.max(-1, keepdims=True))

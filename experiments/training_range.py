@@ -1,0 +1,71 @@
+"""Whether a result's weights were trained for the settings that they played."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from beam_env import Settings
+from beam_env.settings import FIRST_PROBES
+from beam_env.traits import OF_RECORDINGS
+
+ANY = None
+_NEVER_MARKED = {"split", "probe_codebook", "rounds", "warmup_slots", *OF_RECORDINGS}
+_ANY_SET_B = dict.fromkeys(("slots", "fixed_probes", "probe_cost", *FIRST_PROBES), ANY)
+# The settings that an agent's training covers besides its own: always, and with the option `varied`.
+ALWAYS_COVERED: dict[str, dict[str, Any]] = {"rsrp-mlp": _ANY_SET_B, "rsrp-interpolation": _ANY_SET_B}
+COVERED_IF_VARIED: dict[str, dict[str, Any]] = {
+    "neural-tracker": {
+        "antennas": (32, 256),
+        "narrow_beams": (32, 256),
+        "wide_beams": ANY,
+        "beam_spacing": ANY,
+        "measurement": ANY,
+        "slots": (1, 20),
+        "speed_mps": (0, 50),
+        "acceleration_mps2": (0, 8),
+        "tx_power_dbm": (2, 45),
+        "k_factor_db": (-5, 15),
+        "blockage": (0, 0.4),
+        "scatterers": (1, 20),
+        "radius_m": (30, 100),
+        "cluster_shadowing_db": (1, 4),
+    },
+    "rsrp-tracker": {"fixed_probes": ANY, "delay_slots": (0, 8), "slots": (1, 20)},
+}
+
+
+def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
+    """The names of the settings, and `budget`, whose values the training of a result's weights did not cover."""
+    if not (training := facts["training"]):
+        return []
+    played, trained = facts["settings"], training["settings"]
+    both_known = facts["data"] and training["data"]
+    if ("traces" in played) != ("traces" in trained) or (both_known and facts["data"] != training["data"]):
+        return ["traces"]
+    if played.get("channel", Settings.channel) != trained.get("channel", Settings.channel):
+        return ["channel"]
+    covered = {"slots": (1, trained["slots"])} | ALWAYS_COVERED.get(facts["agent"], {})
+    if training["recipe"].get("varied"):
+        covered |= COVERED_IF_VARIED.get(facts["agent"], {})
+    if played.get("fixed_probes") != trained.get("fixed_probes", False):
+        covered |= dict.fromkeys(FIRST_PROBES, ANY)  # fixed probes are recorded as a list, even the default ones
+    names = []
+    for name, value in played.items():
+        if name in _NEVER_MARKED or value == trained.get(name, getattr(Settings, name)):
+            continue
+        if name not in covered or not _within(value, covered[name]):
+            names.append(name)
+    trained_budget = training["options"].get("budget")
+    if trained_budget is not None and facts["options"].get("budget", trained_budget) != trained_budget:
+        names.append("budget")
+    return names
+
+
+def training_note(names: list[str]) -> str:
+    """What a table says about such weights."""
+    return f"weights not trained for this {', '.join(names)}" if names else ""
+
+
+def _within(value: Any, limits: tuple[float, float] | None) -> bool:
+    return limits is ANY or bool(limits[0] <= np.min(value) and np.max(value) <= limits[1])
