@@ -69,7 +69,7 @@ class BuiltIn:
     ) -> None:
         if self.needs_array and not settings.source.has_array:
             raise InputError("it needs the beams of a known array, which a log of powers or of best beams lacks")
-        if self.needs_line and settings.source.planar:
+        if self.needs_line and settings.source.covers_sector:
             raise InputError("it needs a line of elements; rsrp-tracker follows a user on a planar array")
         vars(self).update(switches)
         self.options, self.asked = options, dict(asked or {})

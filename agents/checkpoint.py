@@ -9,8 +9,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from beam_align.agents.files import write_whole
 from beam_env import InputError
+from beam_env.files import write_whole
 
 FORMAT = 3
 WEIGHTS_FILE = "weights.safetensors"

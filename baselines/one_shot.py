@@ -69,7 +69,7 @@ class Strongest(BuiltIn):
     needs_array = False
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        narrow = {"probe_codebook": "narrow"} if settings.source.can_answer("probe_codebook", "narrow") else {}
+        narrow = {"probe_codebook": "narrow"} if settings.source.supports("probe_codebook", "narrow") else {}
         return narrow | self.following()
 
     def build(self) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.resolve import make_settings
 from beam_env.settings import SCENARIOS, Settings
 from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP, TASKS
@@ -19,6 +20,7 @@ __all__ = [
     "SCENARIOS",
     "Dataset",
     "InputError",
+    "Recording",
     "Settings",
     "dataset",
     "make_settings",

@@ -1,7 +1,6 @@
 """Codebooks: the beams' weights, directions and neighbours (equations 3, 5 and 7 of the channel-attention paper)."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from math import ceil, sqrt
 
 import numpy as np
@@ -14,6 +13,17 @@ from beam_env.settings import Settings
 _OWN_IDS = 2**50  # those of a user's beams count from here
 _PEAK_OVERSAMPLING = 8
 _BEAMS_AT_ONCE = 32
+_BEAM_SETTINGS = (
+    "antennas",
+    "narrow_beams",
+    "wide_beams",
+    "beam_spacing",
+    "zenith_deg",
+    "azimuth_deg",
+    "serve_codebook",
+)
+_BOOKS: dict[tuple[object, ...], Codebook] = {}
+_MOST_BOOKS = 64
 _DIRECTIONS_AT_ONCE = 512
 
 
@@ -80,7 +90,7 @@ def border_sines(settings: Settings) -> np.ndarray:
 
 def grid_directions(settings: Settings, grid: Shape) -> np.ndarray:
     """Directions [size, 2] of the centres of a grid of equal cells: of the sector, or of a line's half plane."""
-    if not settings.source.planar:
+    if not settings.source.covers_sector:
         return level_direction(beam_sines(size_of(grid), settings.beam_spacing))
     low, high = np.radians([settings.zenith_deg, settings.azimuth_deg]).T
     return direction(*(low + (high - low) * (cells_of(grid) + 0.5) / shape_of(grid)).T)
@@ -89,10 +99,10 @@ def grid_directions(settings: Settings, grid: Shape) -> np.ndarray:
 def _peaks(settings: Settings, weights: np.ndarray) -> np.ndarray:
     """The direction in which each beam is strongest. A beam's pattern is the Fourier transform of its weights."""
     array = settings.array
-    rows, columns = (_PEAK_OVERSAMPLING * side if side > 1 else 1 for side in array)
+    rows, columns = (_PEAK_OVERSAMPLING * side if side > 1 else 1 for side in array.shape)
     tried = (2 * cells_of((rows, columns)) + 1) / (rows, columns) - 1
     visible = np.hypot(*tried.T) <= 1
-    beams = (weights.T * array.steering(tried[0])).reshape(-1, *array)
+    beams = (weights.T * array.steering(tried[0])).reshape(-1, *array.shape)
     peaks = []
     for start in range(0, len(beams), _BEAMS_AT_ONCE):
         patterns = np.abs(np.fft.fft2(beams[start : start + _BEAMS_AT_ONCE], (rows, columns)))
@@ -122,7 +132,7 @@ def _served(settings: Settings) -> Codebook:
     if narrow.grids[0][0] == 1:  # no grid was stated, so the beams' directions say which are neighbours
         places = places[directions[:, 1].argsort(kind="stable").argsort()]
         if settings.array.rows > 1:
-            places = directions * np.array(settings.array) / 2 * np.sqrt(len(places) / settings.num_antennas)
+            places = directions * np.array(settings.array.shape) / 2 * np.sqrt(len(places) / settings.num_antennas)
     return Codebook(narrow.grids, places, _ids_of(own.weights, [narrow], 2 * _OWN_IDS), own.weights, directions)
 
 
@@ -135,8 +145,17 @@ def _ids_of(weights: np.ndarray, known: list[Codebook], first: int) -> np.ndarra
     return np.where(is_first, ids, first + np.arange(len(ids)))
 
 
-@lru_cache(maxsize=64)
 def _book(settings: Settings, name: str | OwnBeams) -> Codebook:
+    """A codebook, built once for all the settings that have the same array and beams."""
+    key = name, settings.source.takes, *(getattr(settings, setting) for setting in _BEAM_SETTINGS)
+    found = _BOOKS.pop(key, None) or _new_book(settings, name)
+    _BOOKS[key] = found
+    if len(_BOOKS) > _MOST_BOOKS:
+        del _BOOKS[next(iter(_BOOKS))]  # the one that was used longest ago
+    return found
+
+
+def _new_book(settings: Settings, name: str | OwnBeams) -> Codebook:
     if name == "narrow":
         return _served(settings)
     served = _book(settings, "narrow")

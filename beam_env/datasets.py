@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from beam_env.capabilities import ANY_BEAM, ARRAY, HALF_PLANE, LINK_BUDGET, SECTOR
 from beam_env.errors import InputError, check_whole
 from beam_env.kernels.compiling import in_parallel
 from beam_env.link import Link, row_bytes
+from beam_env.recording import Recording
 from beam_env.resolve import make_settings
 from beam_env.settings import Settings
 from beam_env.tasks.catalogue import ALIGN
+from beam_env.user_arrays import check_size
 
 LIMIT_BYTES = 8 * 2**30
 BATCH_BYTES = 32 * 2**20
+_CARRIED = ARRAY | ANY_BEAM | HALF_PLANE | SECTOR | {"narrow_beams", "probe_codebook", "measurement"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +35,8 @@ class Dataset:
             None unless it was asked for.
         lengths: [episodes], the slots of each episode.
         settings: the settings in force.
+        seed: the seed that chose the episodes.
+        numbers: [episodes], their numbers among the episodes of that seed.
     """
 
     obs: np.ndarray
@@ -39,12 +45,36 @@ class Dataset:
     channels: np.ndarray | None
     lengths: np.ndarray
     settings: Settings
+    seed: int
+    numbers: np.ndarray
+
+    def recording(self) -> Recording:
+        """The same episodes as a `Recording`, with no stated split.
+
+        It carries the array, the beams and the link as its defaults, so it plays with the same gains and SNR.
+        """
+        s = self.settings
+        if s.delay_slots:
+            raise InputError("a data set with delay_slots lacks its last channels; give the delay when you play it")
+        defaults = {name: value for name, value in s.in_force().items() if name in _CARRIED and value is not None}
+        if s.source.recording is not None:
+            return s.source.load()(s).part(self.seed, self.numbers, defaults)
+        channels = self.channels
+        if channels is None:
+            channels = gather(s, self.seed, self.numbers, channels=True).channels
+        assert channels is not None
+        check_size(channels.nbytes, "this data set's channels")
+        # The data set's channels are over the noise, and a recording's are before the link budget.
+        values = channels.reshape(-1, *channels.shape[2:]) / np.float32(10 ** (s.link_budget_db / 20))
+        defaults = {name: getattr(s, name) for name in LINK_BUDGET} | defaults
+        defaults.pop("element_snr_db", None)  # the channels have been scaled to it
+        return Recording.from_rows("rays", values, self.lengths, fixed={"antennas": s.antennas}, defaults=defaults)
 
     def __len__(self) -> int:
         return len(self.obs)
 
     def __repr__(self) -> str:
-        arrays = ((spec.name, getattr(self, spec.name)) for spec in fields(self))
+        arrays = ((spec.name, getattr(self, spec.name)) for spec in fields(self) if spec.name != "numbers")
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays if isinstance(array, np.ndarray))
         return f"Dataset({self.settings.env_id}, {self.settings.split}: {shapes})"
 
@@ -70,31 +100,33 @@ def gather(settings: Settings, seed: int, numbers: np.ndarray, channels: bool = 
     """The episodes with these numbers of a seed."""
     if channels and not settings.source.has_channels:
         raise InputError(f"channels: {settings.source.title} has no channel for each element in {settings.env_id}")
-    link = Link(settings, min(len(numbers), max(BATCH_BYTES // row_bytes(settings), 1)), channels)
-    count, slots, delay = len(numbers), settings.slots, settings.delay_slots
-    shapes = [link.observation_space.shape, (settings.num_narrow,), (), link.episodes.channels.shape[2:]]
-    types = [np.float32] * 3 + [np.complex64] * channels
-    needed = (
-        count
-        * slots
-        * sum(np.prod(shape) * np.dtype(kind).itemsize for shape, kind in zip(shapes, types, strict=False))
-    )
+    count, slots = len(numbers), settings.slots
+    taps = settings.source.load()(settings).taps if channels else None
+    channel_bytes = 8 * slots * (taps or 1) * settings.num_antennas if channels else 0
+    rows = min(count, max(BATCH_BYTES // (row_bytes(settings) + channel_bytes), 1))
+    link = Link(settings, rows, channels)
+    (size,) = link.observation_space.shape
+    needed = count * (4 * slots * (size + settings.num_narrow + 1) + channel_bytes)
     if needed > LIMIT_BYTES:
         raise InputError(
             f"{count:,} episodes need {needed / 2**30:,.1f} GiB, past the limit of {LIMIT_BYTES >> 30} GiB"
         )
-    arrays = [np.empty((count, slots, *shape), kind) for shape, kind in zip(shapes, types, strict=False)]
+    arrays = [np.empty((count, slots, *shape), np.float32) for shape in ((size,), (settings.num_narrow,), ())]
+    if channels:
+        arrays.append(np.empty((count, slots, taps or 1, settings.num_antennas), np.complex64))
     lengths = np.empty(count, np.int64)
-    for start in range(0, count, len(link.all_rows)):
-        part = slice(start, start + len(link.all_rows))
-        _fill(link, seed, numbers[part], [array[part] for array in arrays], delay)
+    for start in range(0, count, rows):
+        part = slice(start, start + rows)
+        _fill(link, seed, numbers[part], [array[part] for array in arrays], settings.delay_slots)
         lengths[part] = link.episodes.slots[: len(numbers[part])]
     if lengths.min() < slots:
         for array in arrays:
             array[np.arange(slots) >= lengths[:, None]] = np.nan
-    obs, gains, snr_db, *rest = (array[:, : lengths.max()] for array in arrays)
-    elements = None if not channels else rest[0] if link.source.taps else rest[0][:, :, 0]
-    return Dataset(obs, gains, snr_db, elements, lengths, settings)
+    arrays = [array[:, : lengths.max()] for array in arrays]
+    elements = None
+    if channels:
+        elements = arrays[3] if taps else arrays[3][:, :, 0]
+    return Dataset(arrays[0], arrays[1], arrays[2], elements, lengths, settings, seed, numbers)
 
 
 def _fill(link: Link, seed: int, numbers: np.ndarray, arrays: list[np.ndarray], delay: int) -> None:

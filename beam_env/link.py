@@ -10,7 +10,7 @@ from beam_env.errors import InputError
 from beam_env.kernels.layout import OVER, SLOT
 from beam_env.kernels.link import next_episodes
 from beam_env.settings import SPLITS, Settings
-from beam_env.sources.base import Episodes, Source
+from beam_env.sources.base import Source, new_episodes
 from beam_env.tasks.base import Task
 
 MEMORY_LIMIT_BYTES = 4 * 2**30
@@ -33,19 +33,10 @@ class Link:
                 f"{rows:,} environments of {settings.slots:,} slots need {needed / 2**30:,.1f} GiB, past the limit "
                 f"of {MEMORY_LIMIT_BYTES >> 30} GiB; use fewer environments, slots or beams"
             )
-        self.settings, slots = settings, settings.slots + settings.delay_slots
+        self.settings = settings
         self.source: Source = settings.source.load()(settings)
         self.all_rows = np.arange(rows)
-        self.episodes = Episodes(
-            seed=np.zeros(rows, np.int64),
-            number=np.full(rows, -1),
-            key=np.zeros(rows, np.int64),
-            slots=np.full(rows, settings.slots),
-            response=np.zeros((rows, slots, settings.probe_beams), np.complex64),
-            gains=np.zeros((rows, slots, settings.num_narrow), np.float32),
-            best=np.zeros((rows, slots), np.float32),
-            channels=np.zeros((rows * channels, slots, self.source.taps or 1, settings.num_antennas), np.complex64),
-        )
+        self.episodes = new_episodes(settings, rows, self.source.taps, channels)
         self.task: Task = settings.task.load()(settings, self.episodes)
         self.cursor = self.task.cursor
         self.observation_space, self.action_space = self.task.observation_space, self.task.action_space

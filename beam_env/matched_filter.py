@@ -5,7 +5,7 @@ import numpy as np
 from beam_env import codebook
 from beam_env.array import Shape, level_direction, size_of
 from beam_env.blas import product
-from beam_env.observation import Heard
+from beam_env.observation import AlignObservation
 from beam_env.settings import Settings
 
 
@@ -34,7 +34,7 @@ class MatchedFilter:
         )  # [P, cells]
         self.power = np.ascontiguousarray(np.abs(patterns) ** 2, np.float32)  # [P, cells]
 
-    def __call__(self, heard: Heard) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, heard: AlignObservation) -> tuple[np.ndarray, np.ndarray]:
         """For each direction with response a: the energy |a^H y|^2 / |a|^2 that it explains, and |a|^2.
 
         Both are [batch, cells], over the measured beams. Without phase, a and y are magnitudes.
@@ -43,7 +43,7 @@ class MatchedFilter:
         match = product(heard.signal, self.taps)
         return (match.real**2 + match.imag**2) / (reach + 1e-6), reach
 
-    def evidence(self, heard: Heard) -> np.ndarray:
+    def evidence(self, heard: AlignObservation) -> np.ndarray:
         """The explained energy, discounted for the directions that the measured beams reach only by side lobes."""
         explained, reach = self(heard)
         return explained * (reach / (reach + self.faint))

@@ -22,7 +22,7 @@ from beam_env.settings import Settings
 UNKNOWN_LEVEL_DB = 18.0
 
 
-class Heard(NamedTuple):
+class AlignObservation(NamedTuple):
     """An observation of BeamAlign-v0, by its parts."""
 
     signal: np.ndarray  # complex [..., P] over its largest magnitude; 0 where not measured
@@ -32,7 +32,7 @@ class Heard(NamedTuple):
     round: np.ndarray  # int [...] from 0
 
 
-class Tried(NamedTuple):
+class AccessObservation(NamedTuple):
     """An observation of BeamAccess-v0, by its parts."""
 
     power_db: np.ndarray  # [..., P] over the noise floor; -inf where not tried
@@ -47,11 +47,11 @@ def _count(share: np.ndarray, whole: int) -> np.ndarray:
     return np.rint(share * whole).astype(np.int64)
 
 
-def read_align(obs: np.ndarray, settings: Settings) -> Heard:
+def read_align(obs: np.ndarray, settings: Settings) -> AlignObservation:
     """Split observations [..., 3P + 3] of BeamAlign-v0 or BeamAlign3GPP-v0 into their parts."""
     beams = settings.probe_beams
     scalars = obs[..., ALIGN_BLOCKS * beams :]
-    return Heard(
+    return AlignObservation(
         obs[..., :beams] + 1j * obs[..., beams : 2 * beams],
         obs[..., 2 * beams : 3 * beams] > 0,
         scalars[..., LEVEL] * LEVEL_SCALE_DB,
@@ -60,17 +60,17 @@ def read_align(obs: np.ndarray, settings: Settings) -> Heard:
     )
 
 
-def likely_level_db(heard: Heard, settings: Settings) -> np.ndarray:
+def likely_level_db(heard: AlignObservation, settings: Settings) -> np.ndarray:
     """The level, for weighing a signal against the noise. Recorded sweeps have none, and get a typical one."""
     return heard.level_db + UNKNOWN_LEVEL_DB * (not settings.source.has_level)
 
 
-def read_access(obs: np.ndarray, settings: Settings) -> Tried:
+def read_access(obs: np.ndarray, settings: Settings) -> AccessObservation:
     """Split observations [..., 2P + 5] of BeamAccess-v0 into their parts."""
     beams = settings.probe_beams
     tried, scalars = obs[..., beams : 2 * beams] > 0, obs[..., ACCESS_BLOCKS * beams :]
     power_db = decibels(obs[..., :beams]) + scalars[..., LEVEL, None] * LEVEL_SCALE_DB
-    return Tried(
+    return AccessObservation(
         np.where(tried, power_db, -np.inf),
         tried,
         _count(scalars[..., SLOTS_DONE], settings.slots),

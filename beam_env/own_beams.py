@@ -9,6 +9,7 @@ import numpy as np
 
 from beam_env.errors import InputError
 from beam_env.matlab_files import read_variables, variable_shapes
+from beam_env.user_arrays import to_numpy
 
 MOST_BEAMS = 2_048
 
@@ -19,10 +20,7 @@ class OwnBeams:
     def __init__(self, setting: str, beams: Any) -> None:
         if isinstance(beams, str | os.PathLike):
             setting, beams = f"{setting} {beams}", _read(setting, Path(beams).expanduser())
-        try:
-            weights = np.asarray(beams)
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise InputError(f"{setting} must be a NumPy array [antennas, beams]: {error}") from None
+        weights = to_numpy(setting, beams)
         if weights.ndim != 2 or weights.dtype.kind not in "cfiu" or not 0 < weights.shape[1] <= MOST_BEAMS:
             raise InputError(
                 f"{setting} must be a complex array [antennas, beams] of 1 to {MOST_BEAMS:,} beams, "

@@ -2,18 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from beam_env.array import Array, Shape, shape_of, size_of
+from beam_env.capabilities import LINK_BUDGET, READING, SourceCapabilities, TaskCapabilities
 from beam_env.errors import InputError, shown, unknown
 from beam_env.fields import Checked, checked, convert, option, options_of
 from beam_env.own_beams import MOST_BEAMS, OwnBeams
-from beam_env.traits import READING, SourceTraits, TaskTraits
+from beam_env.recording import Recording
 
+CHANNELS = ("cost", "uma", "umi")
 SPLITS = ("train", "validation", "test")
 FIRST_PROBES = ("first_probes", "num_first_probes")  # two ways to say one thing, of which only one may be given
 PROBING = ("probe_codebook", "rounds", *FIRST_PROBES)  # the settings that are an agent's to choose
@@ -42,14 +44,36 @@ def _scenario(spec: Field[Any], value: Any) -> str:
 
 
 def _share(spec: Field[Any], value: Any) -> float:
-    return convert(spec, float, TYPICAL_BLOCKAGE * value if isinstance(value, bool) else value)
+    if isinstance(value, bool):
+        return TYPICAL_BLOCKAGE if value else 0.0
+    return convert(spec, float, value)
+
+
+def _channel(spec: Field[Any], value: Any) -> str | Callable[..., Any]:
+    if callable(value) or (isinstance(value, str) and (value in CHANNELS or ":" in value)):
+        return value
+    hint = "; give arrays and recordings as traces" if hasattr(value, "shape") or isinstance(value, Recording) else ""
+    raise InputError(
+        f"channel must be one of {', '.join(CHANNELS)}, a function, or module:function, not {shown(value)}{hint}"
+    )
+
+
+def _traces(spec: Field[Any], value: Any) -> str | Recording:
+    if isinstance(value, Recording):
+        return value
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(
+            f"traces must be a path or a Recording, not {shown(value)}. Say what an array holds with "
+            "beam_env.Recording(channels=h), Recording(powers=p, unit='db') or Recording(best_beams=i, beams=64)"
+        )
+    return convert(spec, str, value)
 
 
 def _shape(spec: Field[Any], value: Any) -> Shape:
     if isinstance(value, str) and (grid := re.fullmatch(r"(\d+)[xX](\d+)", value)):
         value = int(grid[1]), int(grid[2])
     sides = convert(spec, tuple[int, ...], value)
-    shape = sides[0] if len(sides) == 1 else sides
+    shape = sides[-1] if sides[:-1] in ((), (1,)) and sides else sides  # a single row is a number
     if len(sides) not in (1, 2) or not 2 <= size_of(shape) <= spec.metadata["high"]:
         raise InputError(f"{spec.name} must be a number or (rows, columns), 2 to 1,024 in all, not {shown(value)}")
     return shape
@@ -94,10 +118,11 @@ class Settings(Checked):
     """All that defines an environment. `make_settings` builds it from an id and keyword arguments."""
 
     scenario: str = option("default", f"a named set of other settings: {', '.join(SCENARIOS)}", read=_scenario)
-    channel: Literal["cost", "uma", "umi"] = option("cost", "the simulated channel: COST2100-style, or TR 38.901's")
+    channel: Any = option("cost", "cost (COST2100-style), uma or umi (TR 38.901), or your function", read=_channel)
     tx_power_dbm: float = option(15.0, "transmit power", -100, 100)
     noise_dbm: float = option(-105.0, "noise power of one measurement", -200, 0)
     implementation_loss_db: float = option(8.2, "loss on top of the path loss; the one fitted value", 0, 100)
+    element_snr_db: float | None = option(None, "in place of those three: each episode's SNR at one element", -100, 100)
     speed_mps: tuple[float, float] = option((10.0, 50.0), "speed at the start: a number or a low, high pair", 0, 500)
     acceleration_mps2: float = option(8.0, "largest acceleration along the heading; 0 if speed_mps is 0", 0, 100)
     slots: int = option(10, "slots in an episode; 200 in BeamAccess-v0", 1, 100_000)
@@ -135,7 +160,9 @@ class Settings(Checked):
     delay_slots: int = option(0, "a beam is scored this many slots after its measurements", 0, 1_000)
     measurement: Literal["complex", "power", "rsrp"] = option("complex", "what a probe reports")
     warmup_slots: int = option(60, "first slots of BeamAccess-v0, which its metrics leave out", 0, 100_000)
-    traces: str | None = option(None, "a file or folder of recorded data to play in place of the simulator")
+    traces: str | Recording | None = option(
+        None, "a Recording, a file or a folder, to play as the channel", read=_traces
+    )
     trace_unit: Literal["db", "linear"] | None = option(None, "unit of recorded powers, where the file does not say")
     trace_first_index: int | None = option(None, "number of the first beam in recorded indices", 0, 1)
     trace_columns: tuple[tuple[str, str], ...] | None = option(
@@ -144,18 +171,16 @@ class Settings(Checked):
     split: Literal["train", "validation", "test"] = option("train", "the set of episodes")
     split_seed: int = option(0, "chooses the split of a recording's passes", 0, 2**63 - 1)
 
-    task: TaskTraits = field(default=TaskTraits(), repr=False)
-    source: SourceTraits = field(default=SourceTraits(), repr=False)
+    task: TaskCapabilities = field(default=TaskCapabilities(), repr=False)
+    source: SourceCapabilities = field(default=SourceCapabilities(), repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _refuse_unused(self.task, self.source, filter(self.is_changed, self.task.unused | self.source.unused))
-        for owner in (self.source, self.task):
-            for name, answers in owner.answers.items():
-                value = getattr(self, name)
-                if (self.num_narrow if name == "narrow_beams" else value) not in answers:
-                    allowed = " or ".join(map(repr, answers))
-                    raise InputError(f"{owner.title} cannot answer {name}={value!r}, only {name}={allowed}")
+        if self.element_snr_db is not None:
+            _refuse_link_budget(filter(self.is_changed, LINK_BUDGET))
+        self._check_supported(self.source, "on")
+        self._check_supported(self.task, "in")
         if self.source.has_array:
             self._check_beams()
         first = self.first_probes or ()
@@ -170,10 +195,19 @@ class Settings(Checked):
         if "warmup_slots" not in self.task.unused and self.warmup_slots >= self.slots:
             raise InputError(f"warmup_slots ({self.warmup_slots}) must be less than slots ({self.slots})")
 
+    def _check_supported(self, owner: SourceCapabilities | TaskCapabilities, preposition: str) -> None:
+        for name, supported in owner.supported.items():
+            value = getattr(self, name)
+            if (self.num_narrow if name == "narrow_beams" else value) not in supported:
+                raise InputError(
+                    f"{name}={value!r} is not supported {preposition} {owner.title}, because {owner.reasons[name]}. "
+                    f"Use {' or '.join(map(repr, supported))}"
+                )
+
     def _check_beams(self) -> None:
         for name in ("antennas", "narrow_beams", "wide_beams"):
-            if isinstance(getattr(self, name), tuple) and not self.source.planar:
-                raise InputError(f"{name} must be one number: {self.source.title} has a line of elements")
+            if isinstance(getattr(self, name), tuple) and not self.source.covers_sector:
+                raise InputError(f"{name} must have one row, because {self.source.title} has a line of elements")
         for name in ("probe_codebook", "serve_codebook"):
             if isinstance(own := getattr(self, name), OwnBeams) and len(own.weights) != self.num_antennas:
                 raise InputError(
@@ -185,7 +219,7 @@ class Settings(Checked):
                 raise InputError(f"narrow_beams is {narrow}, but serve_codebook has {self.serve_codebook}")
         elif any(n % w for n, w in zip(shape_of(narrow), shape_of(wide), strict=True)):
             raise InputError(f"narrow_beams ({narrow}) must be a multiple of wide_beams ({wide})")
-        if any(w > m for w, m in zip(shape_of(wide), self.array, strict=True)):
+        if any(w > m for w, m in zip(shape_of(wide), self.array.shape, strict=True)):
             raise InputError(f"wide_beams ({wide}) cannot exceed antennas ({self.antennas})")
 
     @property
@@ -194,9 +228,15 @@ class Settings(Checked):
         return self.task.title
 
     @property
+    def channel_name(self) -> str:
+        """The name of the simulated channel, or `module:function` of the user's."""
+        named = self.channel if hasattr(self.channel, "__qualname__") else type(self.channel)
+        return self.channel if isinstance(self.channel, str) else f"{named.__module__}:{named.__qualname__}"
+
+    @property
     def array(self) -> Array:
         """The antenna array."""
-        return Array(*shape_of(self.antennas))
+        return Array(*shape_of(self.antennas), self.source.element)
 
     @property
     def link_budget_db(self) -> float:
@@ -224,7 +264,8 @@ class Settings(Checked):
 
         On a planar array the halving stops at the wide beams, so that they are a level.
         """
-        grids, least = [shape_of(self.narrow_beams)], shape_of(self.wide_beams) if self.source.planar else (1, 1)
+        grids = [shape_of(self.narrow_beams)]
+        least = shape_of(self.wide_beams) if self.source.covers_sector else (1, 1)
         while True:
             last = grids[0]
             rows, columns = (min(max(-(-n // 2), low), n) for n, low in zip(last, least, strict=True))
@@ -248,13 +289,16 @@ class Settings(Checked):
     def replace(self, /, **changes: Any) -> Settings:
         """These settings with some changed or, by None, back at their defaults. The source stays the same."""
         changes = read_keywords(changes)
-        for name in (name for name in READING & changes.keys() if changes[name] != getattr(self, name)):
-            raise InputError(f"with other {name} the data is another: call make_settings")
+        for name in (READING | {"channel"}) & changes.keys():
+            if changes[name] != getattr(self, name):
+                raise InputError(f"replace cannot change {name}, because that chooses the source; call make_settings")
         return resolve(self.task, self.source, {name: getattr(self, name) for name in options_of(self)}, changes)
 
     def in_force(self) -> dict[str, Any]:
         """Every setting that has an effect with this id and source, as keyword arguments that make them again."""
         unused = self.source.unused | self.task.unused | {"scenario"}
+        if self.element_snr_db is not None:
+            unused |= LINK_BUDGET
         return {name: getattr(self, name) for name in options_of(self) if name not in unused}
 
 
@@ -272,12 +316,16 @@ def read_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
     return values | {name: value for name, value in named.items() if values.get(name) is None}
 
 
-def resolve(task: TaskTraits, source: SourceTraits, before: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
+def resolve(
+    task: TaskCapabilities, source: SourceCapabilities, before: Mapping[str, Any], changes: Mapping[str, Any]
+) -> Settings:
     """The settings `before`, with changes that `read_keywords` has checked, and with what follows from those."""
     _refuse_unused(task, source, [name for name, value in changes.items() if value is not None])
     defaults = {name: source.defaults.get(name, getattr(Settings, name)) for name in options_of(Settings)}
     given = {name: value for name, value in changes.items() if value is not None}
     values = defaults | {name: value for name, value in before.items() if name not in changes} | given
+    if "element_snr_db" in given:
+        _refuse_link_budget(given.keys() & LINK_BUDGET)
     if given.keys() & FIRST_PROBES:
         values |= {name: given.get(name) for name in FIRST_PROBES}
     own = given.get("serve_codebook")
@@ -287,6 +335,8 @@ def resolve(task: TaskTraits, source: SourceTraits, before: Mapping[str, Any], c
         and own.weights.shape[1] != size_of(values["narrow_beams"])
     ):
         values["narrow_beams"] = own.weights.shape[1]
+    if source.has_array and "wide_beams" not in given:
+        values |= _beams_that_fit(values, given, source)
     if "warmup_slots" not in task.unused | given.keys() and values["slots"] <= values["warmup_slots"]:
         values["warmup_slots"] = min(1, values["slots"] - 1)
     for name, value in _implied_defaults(source, values).items():
@@ -296,7 +346,18 @@ def resolve(task: TaskTraits, source: SourceTraits, before: Mapping[str, Any], c
     return Settings(**values, task=task, source=source)
 
 
-def _implied_defaults(source: SourceTraits, values: Mapping[str, Any]) -> dict[str, float]:
+def _beams_that_fit(values: Mapping[str, Any], given: Mapping[str, Any], source: SourceCapabilities) -> dict[str, Any]:
+    """The array's usual beams, in place of default wide beams that need more elements than it has."""
+    array = Array(*shape_of(values["antennas"]))
+    if all(beams <= elements for beams, elements in zip(shape_of(values["wide_beams"]), array.shape, strict=True)):
+        return {}
+    usual = array.usual_beams(source.covers_sector)
+    if given.keys() & {"narrow_beams", "serve_codebook"}:
+        del usual["narrow_beams"]
+    return usual
+
+
+def _implied_defaults(source: SourceCapabilities, values: Mapping[str, Any]) -> dict[str, float]:
     """The defaults that follow from other settings."""
     implied = {}
     if "acceleration_mps2" not in source.unused:
@@ -306,7 +367,13 @@ def _implied_defaults(source: SourceTraits, values: Mapping[str, Any]) -> dict[s
     return implied
 
 
-def _refuse_unused(task: TaskTraits, source: SourceTraits, names: Iterable[str]) -> None:
+def _refuse_unused(task: TaskCapabilities, source: SourceCapabilities, names: Iterable[str]) -> None:
     for name in sorted(names):
-        for owner in (owner for owner in (task, source) if name in owner.unused):
-            raise InputError(f"{name} does not apply to {owner.title}")
+        for owner in (task, source):
+            if name in owner.unused:
+                raise InputError(f"{name} does not apply to {owner.title}")
+
+
+def _refuse_link_budget(names: Iterable[str]) -> None:
+    if names := sorted(names):
+        raise InputError(f"element_snr_db takes the place of the link budget, so {names[0]} does not apply beside it")

@@ -73,7 +73,7 @@ class Viewer:
         def lobes(name: str | None, beams: Any, fill: Any, outline: Any) -> None:
             """Each beam's pattern round the array, at the zenith at which it points."""
             book = codebook.book(s, name)
-            angles = np.linspace(-np.pi, np.pi, 1441) / (2 if s.source.planar else 1)
+            angles = np.linspace(-np.pi, np.pi, 1441) / (2 if s.source.covers_sector else 1)
             rays = np.column_stack([np.cos(angles + scene.facing), np.sin(angles + scene.facing)])
             for beam in beams:
                 towards = direction(np.arccos(book.directions[beam, 0]), angles)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from beam_align.experiments import Result, evaluate, train
-from beam_align.experiments.intervals import Bootstrap
+from beam_align.experiments.scoring.intervals import Bootstrap
 from beam_env import ACCESS
 
 FILE = Path(__file__).with_name("measured.json")

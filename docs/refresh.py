@@ -24,11 +24,11 @@ from beam_env.fields import options_of
 DOCS = Path(__file__).parent
 GENERATED = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 API = {
-    "beam_env": "dataset Dataset make_settings Settings InputError",
+    "beam_env": "dataset Dataset Recording make_settings Settings InputError",
     "beam_align.experiments": "evaluate train leaderboard make_agent agent_names load_result Result Board",
     "beam_align.agents": "Agent",
     "beam_align.agents.learner": "Training",
-    "beam_env.observation": "read_align Heard read_access Tried align_action nearest",
+    "beam_env.observation": "read_align AlignObservation read_access AccessObservation align_action nearest",
     "beam_env.codebook": "weights patterns first_probes book Codebook",
     "beam_env.matched_filter": "MatchedFilter",
     "beam_env.encoding": "BeamEncoding",

@@ -8,13 +8,13 @@ from typing import Any
 
 from beam_align.agents.base import Agent
 from beam_align.experiments import training
-from beam_align.experiments.boards import Contest, Entry, build_board
-from beam_align.experiments.evaluation import score_and_store, try_budget
-from beam_align.experiments.loading import load_player
-from beam_align.experiments.ranking import Board
+from beam_align.experiments.boards.building import BoardConfig, Entry, build_board
+from beam_align.experiments.boards.ranking import Board
 from beam_align.experiments.registry import agent_names
-from beam_align.experiments.results import Result, load_result
-from beam_align.experiments.wandb_log import WandbLog
+from beam_align.experiments.runs.loading import load_agent
+from beam_align.experiments.runs.wandb_log import WandbLog
+from beam_align.experiments.scoring.evaluation import score_and_store, try_budget
+from beam_align.experiments.scoring.results import Result, load_result
 from beam_env import ALIGN, InputError, Settings
 from beam_env.fields import options_of
 
@@ -39,11 +39,11 @@ def make_agent(
         env_id: the environment; BeamAlign-v0 by default.
         keywords: the environment's settings, and the agent's options, such as `budget`.
     """
-    player = load_player(name, checkpoint, env_id, *_sorted(keywords))
-    if player.spec.privileged:
+    loaded = load_agent(name, checkpoint, env_id, *_sorted(keywords))
+    if loaded.spec.privileged:
         raise InputError("the oracle reads the labels, so it is no agent: use env.unwrapped.beam_gains()")
-    try_budget(player)
-    agent: Agent = player.handed_out()
+    try_budget(loaded)
+    agent: Agent = loaded.handed_out()
     return agent
 
 
@@ -76,10 +76,10 @@ def evaluate(
         wandb: off, offline or auto.
         keywords: the environment's settings, the agent's options, and `budget`, which caps any agent's probes.
     """
-    player = load_player(agent, checkpoint, env_id, *_sorted(keywords))
+    loaded = load_agent(agent, checkpoint, env_id, *_sorted(keywords))
     folder = None if out is None else Path(out)
-    with WandbLog(wandb, "evaluate", {"agent": player.name, "seed": seed}, folder) as log:
-        log.result(result := score_and_store(player, episodes, seed, batch_size, validate, folder, overwrite))
+    with WandbLog(wandb, "evaluate", {"agent": loaded.name, "seed": seed}, folder) as log:
+        log.result(result := score_and_store(loaded, episodes, seed, batch_size, validate, folder, overwrite))
     return result
 
 
@@ -155,9 +155,9 @@ def leaderboard(
         *(_entry(label, agent) for label, agent in named),
         *(Entry(result=load_result(Path(run))) for run in runs),
     ]
-    contest = Contest(entries, None if agents is None else [], env_id, settings, episodes, seed, budget)
+    config = BoardConfig(entries, None if agents is None else [], env_id, settings, episodes, seed, budget)
     with WandbLog(wandb, "leaderboard", {"seed": seed}, None) as log:
-        log.board(board := build_board(contest, over, metric))
+        log.board(board := build_board(config, over, metric))
     return board
 
 

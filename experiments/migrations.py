@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from beam_align.agents.checkpoint import Checkpoint
-from beam_align.experiments import slot_hashes
 from beam_align.experiments.records import checksum, plain, remember, settings_record
 from beam_align.experiments.registry import spec_of
+from beam_align.experiments.scoring import slot_hashes
 from beam_env import InputError, Settings, make_settings
 from beam_env.blas import product
+from beam_env.capabilities import READING
 from beam_env.sources import copies, splits
 from beam_env.sources.recorded import Recorded, rows_of
-from beam_env.traits import READING
 
 _SETTINGS_OF_FORMAT_2 = ("channel", "serve_codebook", "phase_bits", "fixed_probes", "delay_slots", "trace_columns")
-_SETTINGS_OF_FORMAT_3 = ("num_first_probes", "split_seed")
+_SETTINGS_OF_FORMAT_3 = ("num_first_probes", "split_seed", "element_snr_db")
 _FINGERPRINTS = "fingerprints"  # format 1 knew its training episodes by these
 _SKETCHES = "sketch"  # begins the names of the hashes that are made from the sketches of format 2
 _SKETCH_DB = 100.0  # a sketch over this is a slot's features: it then has their tolerance
@@ -151,7 +151,7 @@ def _class_checksum_2(agent: str) -> str | None:
 
 
 def _with_split(settings: Settings, stated: np.ndarray | None) -> Settings:
-    recording = replace(settings.source.recording, split=stated)
+    recording = settings.source.recording.with_split(stated)
     return replace(settings, source=replace(settings.source, recording=recording))
 
 
@@ -230,7 +230,7 @@ def _rows_with_fingerprints(settings: Settings, known: np.ndarray) -> np.ndarray
     """Flags of the rows in episodes with these fingerprints. In its own series, they are the training split."""
     recording = settings.source.recording
     if recording.passes is None:
-        episodes = splits.episodes(replace(recording, split=None), 0, settings.slots, 0)
+        episodes = splits.episodes(recording.with_split(None), 0, settings.slots, 0)
         lengths, was_training = episodes.lengths, episodes.splits == splits.TRAIN
     else:
         lengths, was_training = recording.passes, _old_split(recording)[0] == splits.TRAIN

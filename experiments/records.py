@@ -14,6 +14,7 @@ from functools import cache
 from hashlib import blake2b, file_digest
 from importlib import metadata
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,11 @@ import platformdirs
 
 import beam_env
 from beam_align.agents.checkpoint import WEIGHTS_FILE
-from beam_align.agents.files import write_whole
-from beam_env import InputError, Settings
-from beam_env.settings import PROBING
+from beam_env import InputError, Recording, Settings
+from beam_env.capabilities import READING
+from beam_env.files import write_whole
+from beam_env.settings import CHANNELS, PROBING
 from beam_env.sources.splits import split_checksum
-from beam_env.traits import READING
 
 # What a training's record holds besides its method: its seed, and how it went.
 _OF_ONE_TRAINING = ("seed", "command", "init_from", "seconds", "device", "losses", "validation_losses")
@@ -47,6 +48,10 @@ def plain(value: Any) -> Any:
     def fallback(other: Any) -> Any:
         if isinstance(other, np.ndarray | np.generic):
             return other.tolist() if other.size <= 64 and other.dtype.kind in "biuf" else arrays_checksum({"": other})
+        if isinstance(other, Recording):
+            return other.name
+        if isinstance(other, FunctionType):
+            return other.__qualname__
         if is_dataclass(other) and not isinstance(other, type):
             return asdict(other)
         return other.name if isinstance(other, Path) else re.sub(r" at 0x[0-9a-f]+", "", repr(other))
@@ -56,14 +61,24 @@ def plain(value: Any) -> Any:
 
 def settings_record(settings: Settings) -> dict[str, Any]:
     """The id, every setting in force, and the checksums of the data and of its split."""
-    values = settings.in_force() | ({"traces": Path(settings.traces).name} if settings.traces else {})
-    recording = settings.source.recording
+    values, recording = settings.in_force(), settings.source.recording
+    if recording is not None:
+        values["traces"] = recording.name
+    else:
+        values["channel"] = settings.channel_name
     return {
         "env_id": settings.env_id,
         "settings": plain(values),
-        "data": settings.source.data,
+        "data": data_checksum(settings),
         "splits": recording and split_checksum(recording, settings.split_seed),
     }
+
+
+def data_checksum(settings: Settings) -> str | None:
+    """The checksum of a recording, or of the first episodes of a user's function. None on the built-in simulators."""
+    if settings.source.recording is not None or settings.channel in CHANNELS:
+        return settings.source.data
+    return settings.source.load()(settings).checksum()
 
 
 def options_record(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -137,6 +152,8 @@ def scenario_of(facts: Mapping[str, Any]) -> dict[str, Any]:
     """All that two results must share to be compared. The probing is each agent's own, unless it is fixed."""
     free = READING | set(() if facts["settings"].get("fixed_probes") else PROBING)
     settings = {name: value for name, value in facts["settings"].items() if name not in free}
+    if facts["data"] and "channel" in settings:
+        settings["channel"] = "function"  # which one it is, its checksum says better than its name
     return settings | {name: facts[name] for name in ("env_id", "seed", "episodes", "data", "trajectories")}
 
 
@@ -152,15 +169,21 @@ def method_of(facts: Mapping[str, Any]) -> str | None:
     return json.dumps([*played, training], sort_keys=True)
 
 
+def data_name(record: Mapping[str, Any]) -> str:
+    """The name of the recording or of the channel in a record."""
+    settings = record.get("settings") or {}
+    return str(settings.get("traces") or settings.get("channel"))
+
+
 def differing(one: Mapping[str, Any], other: Mapping[str, Any], names: Iterable[str]) -> list[str]:
     """Which of these entries of two records differ, each with its first differing part."""
     found = []
     for name in (name for name in names if one.get(name) != other.get(name)):
         first, second = one.get(name), other.get(name)
         if name == "data":
-            found.append(f"data: the content of {(other.get('settings') or {}).get('traces')} differs")
+            found.append(f"data: the content of {data_name(other)} differs")
         elif name == "splits":
-            found.append(f"splits: the passes of {(other.get('settings') or {}).get('traces')} are split differently")
+            found.append(f"splits: the passes of {data_name(other)} are split differently")
         elif name == "code":
             found.append("code: the agent's module has changed")
         elif isinstance(first, dict) and isinstance(second, dict):

@@ -5,7 +5,6 @@ import pkgutil
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 from beam_align.agents.base import BuiltIn, NoOptions
@@ -13,6 +12,7 @@ from beam_align.agents.checkpoint import SHIPPED
 from beam_env import ALIGN, InputError, Settings
 from beam_env.errors import unknown
 from beam_env.fields import options_of
+from beam_env.importing import import_named
 from beam_env.tasks.catalogue import task_for
 
 ORACLE = "oracle"
@@ -148,7 +148,7 @@ def spec_of(agent: Any, env_id: str = ALIGN) -> Spec:
             raise InputError(f"{agent} does not play {env_id}; these do: {', '.join(agent_names(env_id))}")
         classes, switches = _AGENTS[agent]
         return Spec(agent, pkgutil.resolve_name(f"beam_align.{classes[task_for(env_id).name]}"), switches)
-    cls = _imported(agent) if isinstance(agent, str) else agent if inspect.isclass(agent) else type(agent)
+    cls = import_named(agent) if isinstance(agent, str) else agent if inspect.isclass(agent) else type(agent)
     name = agent if isinstance(agent, str) else f"{cls.__module__}:{cls.__qualname__}"
     holder = cls if isinstance(agent, str) else agent
     if not (inspect.isclass(cls) and hasattr(holder, "act") and hasattr(holder, "initial_state")):
@@ -170,12 +170,3 @@ def require_imported(name: str, checkpoint: object) -> None:
             f"that code, give it with --agent {name.replace('__main__', 'MODULE')}; in Python, pass the class as the "
             "agent or import it first"
         )
-
-
-def _imported(name: str) -> Any:
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.insert(0, here)
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise InputError(f"cannot import the agent {name}: {error}") from None

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from typing import TextIO
 
 from beam_align.experiments.cli.arguments import HelpRequest, parse
-from beam_env import InputError
+from beam_env import InputError, recording
 
 
 def _print(text: str, stdout: TextIO) -> None:
@@ -28,7 +28,6 @@ def main(words: list[str] | None = None) -> int:
             _print(json.dumps(data, allow_nan=False) if args.json else text, stdout)
 
         from beam_align.experiments.cli import commands
-        from beam_env.sources.readers import recording
 
         recording.announced.clear()  # each command says what it read
         with redirect_stdout(sys.stderr):

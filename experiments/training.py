@@ -14,15 +14,16 @@ from tqdm import tqdm
 
 from beam_align.agents.checkpoint import WEIGHTS_FILE, save_checkpoint, under
 from beam_align.agents.learner import PROGRESS_FILE, Training
-from beam_align.experiments import held_out, records
-from beam_align.experiments.evaluation import choose_episodes, score, try_budget
-from beam_align.experiments.identity import OWN_PREFIX
-from beam_align.experiments.loading import read_checkpoint
-from beam_align.experiments.players import Player, is_instance, maker_of, new_player
+from beam_align.experiments import records
 from beam_align.experiments.registry import spec_of
-from beam_align.experiments.results import Result
-from beam_align.experiments.run_folder import claim
-from beam_env import ALIGN, InputError
+from beam_align.experiments.runs.identity import OWN_PREFIX
+from beam_align.experiments.runs.loaded_agent import LoadedAgent, is_instance, maker_of, new_agent
+from beam_align.experiments.runs.loading import read_checkpoint
+from beam_align.experiments.runs.run_folder import claim
+from beam_align.experiments.scoring import held_out
+from beam_align.experiments.scoring.evaluation import choose_episodes, score, try_budget
+from beam_align.experiments.scoring.results import Result
+from beam_env import ALIGN, InputError, Recording
 from beam_env.errors import check_whole
 from beam_env.fields import options_of
 from beam_env.own_beams import OwnBeams
@@ -55,15 +56,24 @@ class Plan:
         }
         flags |= {name.replace("seed", "agent_seed") if name == "seed" else name: v for name, v in self.options.items()}
         flags |= {f"env.{name}": value for name, value in self.env.items()} | {"init_from": self.init_from}
-        values = {name: "FILE.npy" if np.ndim(v) == 2 and "codebook" in name else v for name, v in flags.items()}
+        values = {name: _as_flag(name, value) for name, value in flags.items()}
         words = [f"--{name}={value}" for name, value in records.without_folders(values).items() if value is not None]
         return shlex.join(["beam-align", "train", "--agent", self.name, *words])
+
+
+def _as_flag(name: str, value: Any) -> Any:
+    """What stands on the command line for a value that only Python can hold."""
+    if isinstance(value, Recording):
+        return "FILE.npz"
+    if name == "env.channel" and callable(value):
+        return f"{getattr(value, '__module__', 'MODULE')}:{getattr(value, '__qualname__', 'FUNCTION')}"
+    return "FILE.npy" if "codebook" in name and np.ndim(value) == 2 else value
 
 
 class Prepared(NamedTuple):
     """A plan that has been checked."""
 
-    player: Player  # before training
+    loaded: LoadedAgent  # before training
     recipe: Any
     record: dict[str, Any]  # all that decides the run
 
@@ -87,22 +97,22 @@ def prepare(plan: Plan, episodes: int | None = None) -> Prepared:
     given = {name: options.pop(name) for name in options_of(spec.recipe) if name in options}
     recipe = spec.recipe(**{name: value for name, value in given.items() if value is not None})
     torch.manual_seed(check_whole("seed", plan.seed, 0))
-    player = new_player(plan.agent, plan.env_id, plan.env, options)
+    loaded = new_agent(plan.agent, plan.env_id, plan.env, options)
     if before := maker_of(plan.agent):  # an instance that has been trained already
-        player.seen, player.weights = before.seen, before.weights
-    player.attributes = getattr(plan.agent, _UNFINISHED, None) or player.attributes
+        loaded.training_checksums, loaded.weights = before.training_checksums, before.weights
+    loaded.attributes = getattr(plan.agent, _UNFINISHED, None) or loaded.attributes
     if plan.init_from:
-        path = player.shipped() if plan.init_from == SHIPPED_WEIGHTS else plan.init_from
-        player.restore(read_checkpoint(path, plan.agent), plan.init_from)
-    settings = player.settings
-    player.seen = player.seen | held_out.training_checksums(settings)
+        path = loaded.shipped() if plan.init_from == SHIPPED_WEIGHTS else plan.init_from
+        loaded.restore(read_checkpoint(path, plan.agent), plan.init_from)
+    settings = loaded.settings
+    loaded.training_checksums = loaded.training_checksums | held_out.training_checksums(settings)
     for split in ("validation", "test") if has_validation(settings) else ("test",):
-        choose_episodes(player, settings.replace(split=split), episodes, 0)
-    try_budget(player)
-    record = player.record(settings)
+        choose_episodes(loaded, settings.replace(split=split), episodes, 0)
+    try_budget(loaded)
+    record = loaded.record(settings)
     record |= {"recipe": records.options_record(asdict(recipe)), "seed": plan.seed, "start": record.pop("weights")}
     return Prepared(
-        player, recipe, record | {"init_from": records.without_folders(plan.init_from), "command": plan.command()}
+        loaded, recipe, record | {"init_from": records.without_folders(plan.init_from), "command": plan.command()}
     )
 
 
@@ -115,7 +125,7 @@ def train(
     on_report: Callable[[int, dict[str, float]], None] | None = None,
 ) -> tuple[Result, Result | None]:
     """Train into the folder `out`, or go on where that run was interrupted. Returns the test and validation results."""
-    player, recipe, record = prepare(plan, episodes)
+    loaded, recipe, record = prepare(plan, episodes)
     folder, device = Path(out), _usable_device(device)
     if plan.init_from and folder.resolve() in (Path(plan.init_from).resolve(), Path(plan.init_from).resolve().parent):
         raise InputError(
@@ -123,21 +133,21 @@ def train(
         )
     with claim(folder, record, overwrite) as held:
         if not (folder / WEIGHTS_FILE).exists():
-            run = _fit(player, Training(folder, plan.seed, recipe, device), on_report)
+            run = _fit(loaded, Training(folder, plan.seed, recipe, device), on_report)
             for path in run.borrowed:
-                player.seen |= under("seen.", read_checkpoint(path).arrays)
-            chooses = isinstance(player.settings.probe_codebook, OwnBeams) and "probe_codebook" not in player.asked
-            player.training = {name: value for name, value in record.items() if name not in ("agent", "budget")}
-            player.training |= {"chooses_beams": True} if chooses else {}
-            player.training |= {"code_is_unknown": True} if held.get("code_is_unknown") else {}
-            player.training |= {
+                loaded.training_checksums |= under("seen.", read_checkpoint(path).arrays)
+            chooses = isinstance(loaded.settings.probe_codebook, OwnBeams) and "probe_codebook" not in loaded.asked
+            loaded.training = {name: value for name, value in record.items() if name not in ("agent", "budget")}
+            loaded.training |= {"chooses_beams": True} if chooses else {}
+            loaded.training |= {"code_is_unknown": True} if held.get("code_is_unknown") else {}
+            loaded.training |= {
                 "seconds": round(run.seconds(), 1),
                 "device": device,
                 "source": records.source_checksum(),
             }
-            player.training |= {"losses": run.losses, "validation_losses": run.validation_losses}
-            save_checkpoint(folder / WEIGHTS_FILE, player.checkpoint())
-            if getattr(player.agent, "keeps_training_rows", False):
+            loaded.training |= {"losses": run.losses, "validation_losses": run.validation_losses}
+            save_checkpoint(folder / WEIGHTS_FILE, loaded.checkpoint())
+            if getattr(loaded.agent, "keeps_training_rows", False):
                 print(
                     f"{folder / WEIGHTS_FILE} holds the training data itself: mind that if you share it",
                     file=sys.stderr,
@@ -145,16 +155,16 @@ def train(
         (folder / PROGRESS_FILE).unlink(missing_ok=True)
         # What is scored is what was stored, in an agent that has not been trained.
         stored = (
-            player
+            loaded
             if is_instance(plan.agent)
-            else new_player(
+            else new_agent(
                 plan.agent,
                 plan.env_id,
                 plan.env,
-                player.options | {"budget": player.budget or player.options.get("budget")},
+                loaded.options | {"budget": loaded.budget or loaded.options.get("budget")},
             )
         )
-        stored.budget, stored.code = player.budget, player.code
+        stored.budget, stored.code = loaded.budget, loaded.code
         stored.restore(read_checkpoint(folder), folder)
         stored.handed_out()
         validation = score(stored, episodes, split="validation") if has_validation(stored.settings) else None
@@ -165,8 +175,8 @@ def train(
     return replace(test, folder=folder), validation
 
 
-def _fit(player: Player, run: Training, on_report: Callable[[int, dict[str, float]], None] | None) -> Training:
-    with tqdm(desc=f"training {player.name}", unit=" steps", leave=False, disable=None) as bar:
+def _fit(loaded: LoadedAgent, run: Training, on_report: Callable[[int, dict[str, float]], None] | None) -> Training:
+    with tqdm(desc=f"training {loaded.name}", unit=" steps", leave=False, disable=None) as bar:
 
         def report(step: int, steps: int, metrics: dict[str, float]) -> None:
             bar.total = steps
@@ -176,9 +186,9 @@ def _fit(player: Player, run: Training, on_report: Callable[[int, dict[str, floa
                 on_report(step, metrics)
 
         run.on_report = report
-        attributes = getattr(player.agent, "__dict__", {})
-        attributes[_UNFINISHED] = player.attributes  # so that the same instance can resume after an interruption
-        player.agent.train(run)
+        attributes = getattr(loaded.agent, "__dict__", {})
+        attributes[_UNFINISHED] = loaded.attributes  # so that the same instance can resume after an interruption
+        loaded.agent.train(run)
         del attributes[_UNFINISHED]
     return run
 

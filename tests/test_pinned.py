@@ -3,7 +3,6 @@
 `stored/pinned.npz` holds the output of `episodes` and `metrics` under that release.
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -88,7 +87,7 @@ def _passes_split_as_then(monkeypatch):
         count = len(recording.passes)
         place = np.random.PCG64(0).random_raw(count).argsort().argsort()
         stated = np.select([place < 0.2 * count, place < 0.3 * count], [2, 1], 0)
-        return today(replace(recording, split=stated.repeat(recording.passes)), seed)
+        return today(recording.with_split(stated.repeat(recording.passes)), seed)
 
     monkeypatch.setattr(splits, "_split", split)
 

@@ -18,7 +18,7 @@ from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import NetworkLearner, check_step_size, low_precision
 from beam_env import InputError
 from beam_env.fields import Checked, option, with_default
-from beam_env.observation import Heard, Tried
+from beam_env.observation import AccessObservation, AlignObservation
 from beam_env.sources.recorded import has_validation
 
 SLOTS_A_COLLECTION = 25_000
@@ -142,7 +142,7 @@ class BrnnAccess(Brnn, GuessAndSearch):
         searcher.options, searcher.scan_slots = replace(self.options, **asdict(SearchOptions())), 1
         return searcher
 
-    def guess(self, seen: Tried, state: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def guess(self, seen: AccessObservation, state: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return self.remember_and_predict(state, rows, seen.last_beam[rows], seen.slot[rows] >= self.scan_slots)
 
 
@@ -159,5 +159,5 @@ class BrnnAlign(Brnn, ProbeAround):
         super().build()
         self.variant = "-wide" * self.wide
 
-    def guess(self, heard: Heard, state: np.ndarray) -> np.ndarray:
+    def guess(self, heard: AlignObservation, state: np.ndarray) -> np.ndarray:
         return self.remember_and_predict(state, np.arange(len(state)), state["beam"], np.ones(len(state), bool))

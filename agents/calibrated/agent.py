@@ -198,7 +198,9 @@ class CalibratedAgent(NetworkLearner):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Equally likely episodes: mirrored about broadside, and in a new phase."""
         s = self.plain
-        regular = s.probe_codebook == "wide" and self.first_probes.all() and not (s.phase_bits or s.source.planar)
+        regular = (
+            s.probe_codebook == "wide" and self.first_probes.all() and not (s.phase_bits or s.source.covers_sector)
+        )
         regular = regular and s.serve_codebook == "narrow" and s.source.symmetric
         if regular and not s.source.has_noise and s.beam_spacing == "sine":
             # Recorded data is scarce, and with DFT beams a turn by whole wide beams is exact.

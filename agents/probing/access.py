@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_align.agents.base import BuiltIn
 from beam_env.fields import Checked, option
-from beam_env.observation import Tried, read_access
+from beam_env.observation import AccessObservation, read_access
 
 # Measured beams can lie within a few dB of each other. The margins shrink where the first scan's best beam stands
 # out from the median by less than this.
@@ -15,7 +15,7 @@ FULL_CONTRAST_DB = 20.0
 SHRINKING = 1.5
 
 
-def try_or_settle(seen: Tried, wanted: np.ndarray) -> np.ndarray:
+def try_or_settle(seen: AccessObservation, wanted: np.ndarray) -> np.ndarray:
     """Try the untried beam that is `wanted` most, or settle on the strongest if none is wanted.
 
     `wanted` is [batch, beams], and -inf for the beams not to try.
@@ -46,7 +46,7 @@ class GuessAndSearch(BuiltIn):
     def state_fields(self) -> list[tuple[Any, ...]]:
         return [("guess", np.float32, (2,)), ("reference", np.float32), ("scale", np.float32), ("slot", np.int64)]
 
-    def guess(self, seen: Tried, state: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def guess(self, seen: AccessObservation, state: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The place [rows, 2] to start from, in the rows that begin a slot."""
         return self.served.places[seen.last_beam[rows]]
 

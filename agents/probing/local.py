@@ -10,7 +10,7 @@ from beam_env import Settings
 from beam_env.codebook import highest
 from beam_env.fields import Checked
 from beam_env.matched_filter import MatchedFilter
-from beam_env.observation import Heard, align_action, read_align
+from beam_env.observation import AlignObservation, align_action, read_align
 
 
 class ProbeAround(BuiltIn):
@@ -27,7 +27,7 @@ class ProbeAround(BuiltIn):
     needs_array: ClassVar[bool] = False
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        if self.asked.get("probe_codebook") == "wide" or not settings.source.can_answer("probe_codebook", "narrow"):
+        if self.asked.get("probe_codebook") == "wide" or not settings.source.supports("probe_codebook", "narrow"):
             return {"probe_codebook": "wide"}
         if settings.source.has_array:
             return {"probe_codebook": "hierarchical"}
@@ -45,7 +45,7 @@ class ProbeAround(BuiltIn):
     def state_fields(self) -> list[tuple[Any, ...]]:
         return [("beam", np.int64)]
 
-    def found(self, heard: Heard, state: np.ndarray) -> np.ndarray:
+    def found(self, heard: AlignObservation, state: np.ndarray) -> np.ndarray:
         """The best beam by this slot's measurements, or the last one if nothing was heard."""
         magnitude = np.abs(heard.signal[:, self.finest])
         beam = np.where(magnitude.any(-1), magnitude.argmax(-1), state["beam"])
@@ -54,7 +54,7 @@ class ProbeAround(BuiltIn):
         state["beam"] = beam
         return beam
 
-    def guess(self, heard: Heard, state: np.ndarray) -> np.ndarray:
+    def guess(self, heard: AlignObservation, state: np.ndarray) -> np.ndarray:
         """The place [batch, 2] to probe around next: the last beam's, leaning to its stronger neighbours."""
         place = self.served.places[state["beam"]]
         if self.wide:

@@ -15,7 +15,7 @@ from beam_align.agents.rl.policies import Ppo, RlOptions, RlRecipe
 from beam_align.agents.trackers.network import LEVELS
 from beam_align.agents.trackers.neural import NeuralTracker
 from beam_align.agents.training.cost import network_cost
-from beam_align.agents.training.probing_policy import Outlook
+from beam_align.agents.training.probing_policy import Prediction
 from beam_env import InputError, Settings
 from beam_env.fields import option, with_default
 from beam_env.observation import read_align
@@ -34,14 +34,14 @@ class BudgetEncoding:
         self.action_space: spaces.Space[Any] = spaces.Discrete(len(COUNTS))
 
     def state_fields(self) -> list[tuple[Any, ...]]:
-        outlook = ("outlook", np.float32, (self.tracker.settings.num_narrow, 2 + 2 * LEVELS))
-        return [*self.tracker.state_fields(), outlook, ("level", np.float32)]
+        prediction = ("prediction", np.float32, (self.tracker.settings.num_narrow, 2 + 2 * LEVELS))
+        return [*self.tracker.state_fields(), prediction, ("level", np.float32)]
 
     def observe(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         s = self.tracker.settings
-        heard, outlook = read_align(obs, s), self.tracker.look(obs, state)
-        logits = torch.stack([outlook.serve, outlook.forecast], -1)
-        state["outlook"] = torch.cat([logits, outlook.choice], -1).numpy()
+        heard, prediction = read_align(obs, s), self.tracker.look(obs, state)
+        logits = torch.stack([prediction.serve, prediction.forecast], -1)
+        state["prediction"] = torch.cat([logits, prediction.choice], -1).numpy()
         state["level"] += (heard.level_db / 40 - state["level"]) * np.where(heard.slot > 0, 0.4, 1)
         belief = logits.softmax(1)
         likeliest, beams = belief.topk(min(LIKELIEST, s.num_narrow), 1)
@@ -56,9 +56,9 @@ class BudgetEncoding:
         return np.column_stack([entropies, far_mass, off_broadside, *signal, *time, chances]).astype(np.float32)
 
     def command(self, action: np.ndarray, state: np.ndarray) -> np.ndarray:
-        kept = self.tracker.tensor(state["outlook"])
+        kept = self.tracker.tensor(state["prediction"])
         return self.tracker.command(
-            Outlook(kept[..., 0], kept[..., 1], kept[..., 2:], kept[:, 0, :0]), self.counts[action]
+            Prediction(kept[..., 0], kept[..., 1], kept[..., 2:], kept[:, 0, :0]), self.counts[action]
         )
 
 

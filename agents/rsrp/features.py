@@ -10,7 +10,7 @@ from beam_align.agents.base import BuiltIn
 from beam_align.agents.learner import Training, beams_of, probes_of
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_env import Settings
-from beam_env.observation import Heard, decibels, read_align
+from beam_env.observation import AlignObservation, decibels, read_align
 
 SPAN_DB = 30.0
 TYPICAL_CONTRAST_DB = 12.0
@@ -22,14 +22,14 @@ class OnPowers(BuiltIn):
     needs_array = False
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        narrow = {"probe_codebook": "narrow"} if settings.source.can_answer("probe_codebook", "narrow") else {}
+        narrow = {"probe_codebook": "narrow"} if settings.source.supports("probe_codebook", "narrow") else {}
         return narrow | self.following()
 
     def tied_to(self) -> dict[str, Any]:
         """The beams that can be probed and served. Any Set B of them will do."""
         return beams_of(self.settings) | {"probe_codebook": probes_of(self.settings)["probe_codebook"]}
 
-    def allowed(self, heard: Heard) -> np.ndarray:
+    def allowed(self, heard: AlignObservation) -> np.ndarray:
         """Flags [batch, N] of the beams that may be the best. Only a measurement without noise rules one out."""
         s = self.settings
         if s.source.has_noise or s.probe_codebook != "narrow" or s.delay_slots:
@@ -67,7 +67,7 @@ class PowerFeatures(nn.Module):
             level_db = level_db[level_db > -190] if (level_db > -190).any() else level_db
             self.scale.copy_(torch.tensor([contrast_db, level_db.mean(), max(level_db.std(), 1)]))
 
-    def forward(self, heard: Heard) -> Tensor:
+    def forward(self, heard: AlignObservation) -> Tensor:
         magnitude, measured, level_db = (
             torch.from_numpy(np.asarray(part, np.float32)).to(self.scale.device)
             for part in (np.abs(heard.signal), heard.measured, heard.level_db)

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from beam_align.agents.learner import Training
 from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
 from beam_align.agents.training.fitting import check_step_size
-from beam_align.agents.training.probing_policy import LONGEST_WINDOW, Outlook, ProbingLearner, ProbingOptions
+from beam_align.agents.training.probing_policy import LONGEST_WINDOW, Prediction, ProbingLearner, ProbingOptions
 from beam_env import SCENARIOS, InputError, Settings
 from beam_env.fields import Checked, option
-from beam_env.observation import Heard, read_align
+from beam_env.observation import AlignObservation, read_align
 from beam_env.settings import FIRST_PROBES
 
 LABEL_SHARPNESS = 3.0
@@ -38,7 +38,7 @@ class PowerNetwork(nn.Module):
         with torch.no_grad():
             self.choice.weight.zero_()
 
-    def forward(self, heard: Heard, scalars: Tensor, memory: Tensor) -> tuple[Outlook, Tensor]:
+    def forward(self, heard: AlignObservation, scalars: Tensor, memory: Tensor) -> tuple[Prediction, Tensor]:
         """One slot, with memory [batch, width]."""
         report = self.features(heard)
         evidence = self.read(torch.cat([report, scalars], -1))
@@ -50,7 +50,7 @@ class PowerNetwork(nn.Module):
         if self.direct:
             logits = logits + self.direct(report[:, :-1].unflatten(1, (3, -1)).transpose(1, 2)).transpose(1, 2)
         choice = self.choice(joined).float().unflatten(1, (2, -1))
-        return Outlook(logits[:, 0], logits[:, 1], choice, self.worth(joined.detach()).float()), memory
+        return Prediction(logits[:, 0], logits[:, 1], choice, self.worth(joined.detach()).float()), memory
 
 
 class RsrpTracker(OnPowers, ProbingLearner):
@@ -98,17 +98,17 @@ class RsrpTracker(OnPowers, ProbingLearner):
     def state_fields(self) -> list[tuple[Any, ...]]:
         return [("memory", np.float32, (self.options.width,)), self.scores_field()]
 
-    def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Outlook, Tensor]:
+    def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:
         heard, delay = read_align(obs, self.settings), self.settings.delay_slots
         scalars = np.broadcast_arrays(2 / (1 + heard.slot), 2.0 * (delay > 0), np.log1p(delay))
-        outlook, memory = self.network(heard, self.tensor(np.column_stack(scalars)), memory)
+        prediction, memory = self.network(heard, self.tensor(np.column_stack(scalars)), memory)
         if not self.network.training:
-            outlook = outlook._replace(serve=outlook.serve - 1e9 * self.tensor(~self.allowed(heard)))
-        return outlook, memory
+            prediction = prediction._replace(serve=prediction.serve - 1e9 * self.tensor(~self.allowed(heard)))
+        return prediction, memory
 
-    def probe_scores(self, outlook: Outlook, count: Tensor) -> Tensor:
-        mass = outlook.forecast.detach().softmax(-1) @ self.sees.to(count.device)
-        correction = outlook.choice[:, 0] + outlook.choice[:, 1] * (4 / count[:, None] - 1)
+    def probe_scores(self, prediction: Prediction, count: Tensor) -> Tensor:
+        mass = prediction.forecast.detach().softmax(-1) @ self.sees.to(count.device)
+        correction = prediction.choice[:, 0] + prediction.choice[:, 1] * (4 / count[:, None] - 1)
         return FORECAST_WEIGHT * (mass + 1e-6).log() + 2 * correction
 
     def train(self, run: Training) -> None:

@@ -8,7 +8,7 @@ from beam_env import Settings, codebook
 from beam_env.blas import product
 from beam_env.kernels.compiling import kernel
 from beam_env.matched_filter import MatchedFilter
-from beam_env.observation import Heard, likely_level_db
+from beam_env.observation import AlignObservation, likely_level_db
 
 CELLS_A_BEAM = 4
 RATES = 33
@@ -94,7 +94,7 @@ class AngleFilter:
         """The belief for the coming slot, and the tracked amplitude."""
         return [("belief", np.float32, (RATES, self.cells)), ("amplitude", np.float32)]
 
-    def update(self, heard: Heard, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def update(self, heard: AlignObservation, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Take in one slot. Returns the chance [batch, cells] of each angle now, and in the next slot."""
         belief = state["belief"] + self.jump
         likelihood, amplitude = self._likelihood(heard, state["amplitude"])
@@ -135,7 +135,7 @@ class AngleFilter:
             covered[rows] = np.where(flags[rows], covered[rows], product(chance, detection.T))
         return flags, covered
 
-    def _likelihood(self, heard: Heard, tracked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _likelihood(self, heard: AlignObservation, tracked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The likelihood [batch, cells] of y = A exp(j phi) a + noise + clutter, and the likeliest A.
 
         The phase is integrated out exactly, and the amplitude A, Gaussian around the tracked one, at its peak.

@@ -40,10 +40,10 @@ class ProbesAndTracker(nn.Module):
     def __init__(self, settings: Settings, beams: int, width: int) -> None:
         super().__init__()
         self.phases = nn.Parameter(torch.zeros(settings.num_antennas * beams))
-        columns = settings.hierarchy[-1][1] if settings.source.planar and settings.hierarchy[-1][0] > 1 else 3
+        columns = settings.hierarchy[-1][1] if settings.source.covers_sector and settings.hierarchy[-1][0] > 1 else 3
         self.tracker = TrackerNetwork(width, FEATURES, columns)
         self.powers = None
-        if settings.source.planar:
+        if settings.source.covers_sector:
             self.powers = nn.Sequential(
                 nn.Linear(beams, 128),
                 nn.ReLU(),

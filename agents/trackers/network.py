@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from beam_align.agents.training.probing_policy import Outlook
+from beam_align.agents.training.probing_policy import Prediction
 
 LEVELS = 3  # the finest levels of the codebook are the ones that it reads and probes
 
@@ -60,7 +60,7 @@ class TrackerNetwork(nn.Module):
         updated = torch.lerp(memory, self.candidate(mixed).tanh(), self.gate(mixed).sigmoid())
         return self.now(mixed)[..., 0].float(), updated, self.move_near(updated).relu()
 
-    def forward(self, features: Tensor, memory: Tensor) -> tuple[Outlook, Tensor]:
+    def forward(self, features: Tensor, memory: Tensor) -> tuple[Prediction, Tensor]:
         """One slot: features [batch, N, features] and memory [batch, N, width]."""
         serve, updated, moving = self._step(features, memory)
         ahead = self.ahead(moving).float()
@@ -70,4 +70,4 @@ class TrackerNetwork(nn.Module):
         worth = self.worth(
             torch.cat([torch.bmm(belief[:, None], updated.detach().float())[:, 0].float(), spread], -1)
         ).float()
-        return Outlook(serve, forecast, ahead[..., 1:], worth), updated + self.move_far(moving)
+        return Prediction(serve, forecast, ahead[..., 1:], worth), updated + self.move_far(moving)

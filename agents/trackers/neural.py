@@ -16,7 +16,13 @@ from beam_align.agents.trackers.filter import AngleFilter
 from beam_align.agents.trackers.network import LEVELS, TrackerNetwork
 from beam_align.agents.trackers.sweeps import as_tensors, beams_of_phases, chirps, learn_sweep
 from beam_align.agents.training.fitting import check_step_size
-from beam_align.agents.training.probing_policy import MOST_PROBES, Exploration, Outlook, ProbingLearner, ProbingOptions
+from beam_align.agents.training.probing_policy import (
+    MOST_PROBES,
+    Exploration,
+    Prediction,
+    ProbingLearner,
+    ProbingOptions,
+)
 from beam_env import InputError, Settings, codebook
 from beam_env.blas import product
 from beam_env.fields import Checked, option
@@ -120,7 +126,7 @@ class NeuralTracker(ProbingLearner):
         memory = ("memory", np.float32, (self.settings.num_narrow, self.options.width))
         return [memory, self.scores_field(), *(self.filter.state_fields() if self.filter else ())]
 
-    def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Outlook, Tensor]:
+    def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:
         heard, own = read_align(obs, self.settings), np.zeros((len(obs), len(self.covering), OWN), np.float32)
         used = 2 * self.covering.shape[1]
         own[..., 0:used:2], own[..., 1:used:2] = (
@@ -132,8 +138,8 @@ class NeuralTracker(ProbingLearner):
                 as_tensors(heard, self.device), self.patterns.to(self.device), self.tensor(own)
             )
         if not self.filter:
-            outlook, memory = self.network(features, memory)
-            return self._by_beam(outlook), memory
+            prediction, memory = self.network(features, memory)
+            return self._by_beam(prediction), memory
         now, ahead = self.filter.update(heard, state)
         beliefs = product(np.stack([self.filter.when_scored(now, state), ahead], 1), self.by_cell)
         beliefs = (
@@ -144,15 +150,15 @@ class NeuralTracker(ProbingLearner):
         _, covered = self.filter.cover(ahead, budget or MOST_PROBES, 0 if budget else price / 2)
         merit = self.tensor(np.log(covered / price + 1e-3))  # [batch, candidates]
         by_level = functional.pad(merit[:, self.covering].clamp(-2, 4) / 2, (0, LEVELS - self.covering.shape[1]))
-        outlook, memory = self.network(
+        prediction, memory = self.network(
             torch.cat([features, 0.25 * logs + 2, 2 * beliefs[:, :, 1], by_level], -1), memory
         )
         with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", enabled=False):
             # To fill a budget is another choice than to pay for each probe, and has corrections of its own.
-            correction = outlook.choice[..., LEVELS:] if budget else outlook.choice[..., :LEVELS]
+            correction = prediction.choice[..., LEVELS:] if budget else prediction.choice[..., :LEVELS]
             choice = torch.stack([FIRMNESS * merit, self._by_candidate(correction)], -1)
-        trusted = Outlook(
-            outlook.serve + 0.7 * logs[..., 0], outlook.forecast + 0.7 * logs[..., 1], choice, outlook.worth
+        trusted = Prediction(
+            prediction.serve + 0.7 * logs[..., 0], prediction.forecast + 0.7 * logs[..., 1], choice, prediction.worth
         )
         return self._by_beam(trusted), memory
 
@@ -162,47 +168,47 @@ class NeuralTracker(ProbingLearner):
         total = correction[..., : len(inside)].transpose(1, 2).flatten(1) @ inside.flatten(0, 1)
         return total / inside.sum((0, 1)).clamp(min=1)
 
-    def _by_beam(self, outlook: Outlook) -> Outlook:
+    def _by_beam(self, prediction: Prediction) -> Prediction:
         if self.settings.serve_codebook == "narrow":
-            return outlook
-        return outlook._replace(
-            serve=outlook.serve[:, self.cells.cells], forecast=outlook.forecast[:, self.cells.cells]
+            return prediction
+        return prediction._replace(
+            serve=prediction.serve[:, self.cells.cells], forecast=prediction.forecast[:, self.cells.cells]
         )
 
-    def probe_scores(self, outlook: Outlook, count: Tensor) -> Tensor:
+    def probe_scores(self, prediction: Prediction, count: Tensor) -> Tensor:
         """With the filter: the logit of probing each beam, from what it covers, plus the learned correction.
 
         Without: the forecast mass under each beam, plus the correction, less a penalty for the coarser levels.
         """
         if self.filter:
-            return outlook.choice.sum(-1)
-        mass = outlook.forecast.detach().softmax(-1)[:, self.cells.beams] @ self.inside.sum(0).to(count.device)
-        correction = outlook.choice[..., :LEVELS] + outlook.choice[..., LEVELS:] * (4 / count[:, None, None] - 1)
+            return prediction.choice.sum(-1)
+        mass = prediction.forecast.detach().softmax(-1)[:, self.cells.beams] @ self.inside.sum(0).to(count.device)
+        correction = prediction.choice[..., :LEVELS] + prediction.choice[..., LEVELS:] * (4 / count[:, None, None] - 1)
         penalty = COARSER_PENALTY * self.penalty.to(count.device)
         return FORECAST_WEIGHT * (mass + 1e-6).log() + 2 * self._by_candidate(correction) - penalty
 
-    def count(self, outlook: Outlook) -> np.ndarray:
+    def count(self, prediction: Prediction) -> np.ndarray:
         if not self.filter:
-            return super().count(outlook)
-        return np.minimum((outlook.choice.sum(-1) > 0).sum(-1).cpu().numpy(), MOST_PROBES)
+            return super().count(prediction)
+        return np.minimum((prediction.choice.sum(-1) > 0).sum(-1).cpu().numpy(), MOST_PROBES)
 
-    def explore(self, outlook: Outlook, typical: np.ndarray, rng: np.random.Generator) -> Exploration:
+    def explore(self, prediction: Prediction, typical: np.ndarray, rng: np.random.Generator) -> Exploration:
         """With the filter and no budget, each beam is drawn by itself, and pays its way."""
         if not self.filter or self.options.budget:
-            return super().explore(outlook, typical, rng)
-        logits, cost = outlook.choice.sum(-1), self.settings.probe_cost
+            return super().explore(prediction, typical, rng)
+        logits, cost = prediction.choice.sum(-1), self.settings.probe_cost
         drawn = logits.detach() + self.tensor(rng.logistic(size=logits.shape))
         flags = (drawn > 0).float()
         log_chance = -functional.binary_cross_entropy_with_logits(logits, flags, reduction="none").sum(-1)
-        expense = cost * logits.sigmoid().sum(-1).mean() + RESTRAINT * outlook.choice[..., 1].square().mean()
-        action = self._action(drawn, flags.sum(-1).cpu().numpy(), outlook)
+        expense = cost * logits.sigmoid().sum(-1).mean() + RESTRAINT * prediction.choice[..., 1].square().mean()
+        action = self._action(drawn, flags.sum(-1).cpu().numpy(), prediction)
         return Exploration(action, log_chance, 0 * typical, cost * flags.sum(-1), expense)
 
     def train(self, run: Training) -> None:
         pairs, s = run.recipe.batch_size, self.settings
         check_step_size(2 * pairs * s.slots * s.num_narrow * self.options.width * 64)
         if run.recipe.varied and not (
-            self.brings_sweep and s.source.can_answer("clusters", 0) and s.serve_codebook == "narrow"
+            self.brings_sweep and s.source.supports("clusters", 0) and s.serve_codebook == "narrow"
         ):
             raise InputError("--varied needs the simulator, the usual narrow beams and the agent's own probe codebook")
         plain = s.replace(probe_codebook=None, first_probes=None, num_first_probes=None)

@@ -12,7 +12,7 @@ from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import adam
 from beam_env import Settings, codebook
 from beam_env.array import cells_of
-from beam_env.observation import Heard
+from beam_env.observation import AlignObservation
 
 SWEEP_BATCH = 256
 SWEEP_SLOTS = 50_000
@@ -22,7 +22,7 @@ NEAR_WEIGHT = 1.5
 
 
 class Measured(NamedTuple):
-    """`beam_env.observation.Heard` as tensors."""
+    """`beam_env.observation.AlignObservation` as tensors."""
 
     signal: Tensor  # complex [batch, P] over its largest magnitude
     measured: Tensor  # [batch, P] of 0 and 1
@@ -38,13 +38,13 @@ def chirps(settings: Settings, beams: int) -> np.ndarray:
     rows = next(n for n in range(max(settings.array.rows // 2, 1), 0, -1) if beams % n == 0)
     grid = np.array([rows, beams // rows])
     low, high = -np.ones(2), np.ones(2)
-    if settings.source.planar:
+    if settings.source.covers_sector:
         directions = codebook.book(settings, "narrow").directions
         low, high = directions.min(0), directions.max(0)
     width = (high - low) / grid
     centres = low + width * (cells_of((rows, beams // rows)) + 0.5)
-    places = cells_of(settings.array) - (np.array(settings.array) - 1) / 2
-    return np.pi * (places @ centres.T + (places**2 @ (width / settings.array) / 2)[:, None])
+    places = settings.array.places - (np.array(settings.array.shape) - 1) / 2
+    return np.pi * (places @ centres.T + (places**2 @ (width / settings.array.shape) / 2)[:, None])
 
 
 def beams_of_phases(phases: Tensor, bits: int | None = None) -> Tensor:
@@ -77,7 +77,7 @@ def correlate(heard: Measured, patterns: Tensor, has_phase: bool) -> tuple[Tenso
     return (match.real.square() + match.imag.square()) / (reach + 1e-6), reach
 
 
-def as_tensors(heard: Heard, device: torch.device) -> Measured:
+def as_tensors(heard: AlignObservation, device: torch.device) -> Measured:
     """An observation of the environment, for the same code as a measurement in torch."""
     parts = heard.measured, heard.level_db, heard.slot
     signal = torch.from_numpy(heard.signal).to(device)

@@ -25,7 +25,7 @@ STEPS_A_ROUND = 20
 LONGEST_WINDOW = 24  # slots of a recorded pass that one training episode plays
 
 
-class Outlook(NamedTuple):
+class Prediction(NamedTuple):
     """What a network makes of the slots so far."""
 
     serve: Tensor  # [batch, N] logits of the best narrow beam to serve now
@@ -59,41 +59,41 @@ class ProbingLearner(NetworkLearner):
     policy_weight = 0.8
     sharpness: float = 2.0  # the labels are in proportion to G_N to this power
 
-    def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Outlook, Tensor]:
+    def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:
         """Take in one slot. Whatever needs no gradient is kept in `state`."""
         raise NotImplementedError
 
-    def probe_scores(self, outlook: Outlook, count: Tensor) -> Tensor:
+    def probe_scores(self, prediction: Prediction, count: Tensor) -> Tensor:
         """[batch, candidates]: the higher, the sooner a beam is probed, when `count` [batch] of them are."""
         raise NotImplementedError
 
-    def look(self, obs: np.ndarray, state: np.ndarray) -> Outlook:
+    def look(self, obs: np.ndarray, state: np.ndarray) -> Prediction:
         """`advance`, for playing."""
         with torch.inference_mode():
-            outlook, memory = self.advance(obs, state, self.tensor(state["memory"]))
-        state["memory"], state["scores"] = memory.float().cpu().numpy(), outlook.serve.cpu().numpy()
-        return outlook
+            prediction, memory = self.advance(obs, state, self.tensor(state["memory"]))
+        state["memory"], state["scores"] = memory.float().cpu().numpy(), prediction.serve.cpu().numpy()
+        return prediction
 
-    def command(self, outlook: Outlook, count: np.ndarray) -> np.ndarray:
+    def command(self, prediction: Prediction, count: np.ndarray) -> np.ndarray:
         """The action that serves the likeliest beam and probes the `count` best beams."""
-        return self._action(self.probe_scores(outlook, self.tensor(count).clamp(1, MOST_PROBES)), count, outlook)
+        return self._action(self.probe_scores(prediction, self.tensor(count).clamp(1, MOST_PROBES)), count, prediction)
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        outlook = self.look(obs, state)
+        prediction = self.look(obs, state)
         budget = self.options.budget
-        return self.command(outlook, np.full(len(obs), budget) if budget else self.count(outlook))
+        return self.command(prediction, np.full(len(obs), budget) if budget else self.count(prediction))
 
-    def count(self, outlook: Outlook) -> np.ndarray:
+    def count(self, prediction: Prediction) -> np.ndarray:
         """How many probes [batch] are worth their cost."""
-        worth = self.options.eagerness * np.maximum(outlook.worth[:, 1].cpu().numpy(), 1e-6)
+        worth = self.options.eagerness * np.maximum(prediction.worth[:, 1].cpu().numpy(), 1e-6)
         # a - b / K - cost * K peaks at K = sqrt(b / cost).
         count = np.rint(np.sqrt(worth / max(self.settings.probe_cost, 1e-12)))
         return np.clip(count, FEWEST_PROBES, MOST_PROBES)
 
-    def _action(self, scores: Tensor, count: np.ndarray, outlook: Outlook) -> np.ndarray:
+    def _action(self, scores: Tensor, count: np.ndarray, prediction: Prediction) -> np.ndarray:
         flags = np.zeros((len(count), self.settings.probe_beams), bool)
         flags[:, -self.candidates :] = highest(scores.detach().cpu().numpy(), count)
-        return align_action(flags, outlook.serve.argmax(-1).cpu().numpy())
+        return align_action(flags, prediction.serve.argmax(-1).cpu().numpy())
 
     def elsewhere(self, settings: Settings) -> Any:
         """This agent, with the same network, in other settings."""
@@ -126,31 +126,31 @@ class ProbingLearner(NetworkLearner):
 
         self.fit(run, lambda: muon_and_adam(self.network, run.recipe.lr), losses, run.recipe.steps)
 
-    def explore(self, outlook: Outlook, typical: np.ndarray, rng: np.random.Generator) -> Exploration:
+    def explore(self, prediction: Prediction, typical: np.ndarray, rng: np.random.Generator) -> Exploration:
         """Draw the probes of one training slot. Their number varies, so that the worth of one more can be learned."""
         spread = np.rint(typical * np.exp(0.25 * rng.standard_normal(len(typical)))).clip(FEWEST_PROBES, MOST_PROBES)
         count = np.minimum(
             np.full(len(typical), self.options.budget) if self.options.budget else spread, self.candidates
         )
-        scores = self.probe_scores(outlook, self.tensor(count))
+        scores = self.probe_scores(prediction, self.tensor(count))
         drawn = scores.detach() + self.tensor(rng.gumbel(size=scores.shape))
         return Exploration(
-            self._action(drawn, count, outlook), _log_chance(scores, drawn, self.tensor(count)), 1 / count
+            self._action(drawn, count, prediction), _log_chance(scores, drawn, self.tensor(count)), 1 / count
         )
 
     def loss(self, episodes: TrainingEpisodes, obs: np.ndarray, rng: np.random.Generator) -> Tensor:
         """Play a batch whose second half repeats the episodes of the first, with other probes."""
         envs, state = episodes.envs, self.initial_state(len(obs))
         typical = np.tile(rng.choice(self.typical_counts, len(obs) // 2), 2)
-        memory, outlooks, labels, tries = self.tensor(state["memory"]), [], [], []
+        memory, predictions, labels, tries = self.tensor(state["memory"]), [], [], []
         for _ in range(envs.link.episodes.slots.max()):
             with low_precision(self.device):
-                outlook, memory = self.advance(obs, state, memory)
-            outlooks.append(outlook)
+                prediction, memory = self.advance(obs, state, memory)
+            predictions.append(prediction)
             labels.append(envs.beam_gains() * ~envs.link.over()[:, None])
-            tries.append(self.explore(outlook, typical, rng))
+            tries.append(self.explore(prediction, typical, rng))
             obs = envs.step(tries[-1].action)[0]
-        serve, forecast, _, worth = (torch.stack(part) for part in zip(*outlooks, strict=True))
+        serve, forecast, _, worth = (torch.stack(part) for part in zip(*predictions, strict=True))
         gains = self.tensor(np.stack(labels))
         surprise = soft_cross_entropy(serve, gains, self.sharpness).mean()
         if len(gains) == 1 or self.settings.fixed_probes:

@@ -9,6 +9,7 @@ from beam_env.kernels.compiling import in_parallel
 from beam_env.settings import Settings
 
 MOST_SLOTS = 200_000_000
+CHUNK_BYTES = 4 * 2**20  # of the channels that are worked on at a time
 
 
 class Episodes(NamedTuple):
@@ -22,6 +23,40 @@ class Episodes(NamedTuple):
     gains: np.ndarray  # float32 [rows, T, N] G_N of each narrow beam; exactly 1 for the best
     best: np.ndarray  # float32 [rows, T] power of the best narrow beam over that of the noise
     channels: np.ndarray  # complex64 [rows, T, taps, antennas] over the noise's amplitude; 0 rows unless asked for
+
+
+def new_episodes(settings: Settings, rows: int, taps: int | None, with_channels: bool) -> Episodes:
+    """Empty arrays for so many rows."""
+    slots = settings.slots + settings.delay_slots
+    return Episodes(
+        seed=np.zeros(rows, np.int64),
+        number=np.full(rows, -1),
+        key=np.zeros(rows, np.int64),
+        slots=np.full(rows, settings.slots),
+        response=np.zeros((rows, slots, settings.probe_beams), np.complex64),
+        gains=np.zeros((rows, slots, settings.num_narrow), np.float32),
+        best=np.zeros((rows, slots), np.float32),
+        channels=np.zeros((rows if with_channels else 0, slots, taps or 1, settings.num_antennas), np.complex64),
+    )
+
+
+def store_beams(episodes: Episodes, rows: np.ndarray, response: np.ndarray, powers: np.ndarray) -> None:
+    """Fill these rows from the probes' responses [rows, slots, P] and the narrow beams' powers [rows, slots, N]."""
+    slots, best = powers.shape[1], powers.max(-1, keepdims=True)
+    episodes.response[rows, :slots] = response
+    episodes.best[rows, :slots] = best[..., 0]
+    episodes.gains[rows, :slots] = np.divide(powers, best, np.ones_like(powers), where=best > 0)
+
+
+def element_snr_factors(snr_db: float, channels: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The factor on each episode's channels [episodes, slots, taps, antennas] that gives this SNR at one element.
+
+    That SNR is the mean, over the first `lengths` slots and over the elements, of the power summed over the taps.
+    """
+    parts = channels.reshape(*channels.shape[:2], -1).view(np.float32)
+    is_played = np.arange(channels.shape[1]) < lengths[:, None]
+    energy = np.einsum("esk,esk->es", parts, parts).sum(-1, dtype=float, where=is_played)
+    return np.sqrt(10 ** (snr_db / 10) * lengths * channels.shape[-1] / energy)
 
 
 class Scene(NamedTuple):
@@ -45,7 +80,7 @@ class Choice(NamedTuple):
 
 
 class Source:
-    """A simulator, or a recording."""
+    """A simulator, a user's function, or a recording."""
 
     count: int | None = None  # the episodes in the split, or None if they never run out
     taps: int | None = None  # of a wideband channel
@@ -96,7 +131,26 @@ class Simulator(Source):
                 memory = self._idle_memory.pop()
             except IndexError:
                 memory = self.new_memory()
-            self.simulate(memory, episodes, part)
+            if self.settings.element_snr_db is None:
+                self.simulate(memory, episodes, part)
+            else:
+                self._simulate_at_element_snr(self.settings.element_snr_db, memory, episodes, part)
             self._idle_memory.append(memory)
 
         in_parallel(work, rows, self.slots_worth_a_thread // episodes.gains.shape[1])
+
+    def _simulate_at_element_snr(self, snr_db: float, memory: Any, episodes: Episodes, rows: np.ndarray) -> None:
+        """Simulate a few episodes at a time with their channels, and scale each."""
+        episode_bytes = 8 * episodes.gains.shape[1] * (self.taps or 1) * self.settings.num_antennas
+        step = max(CHUNK_BYTES // episode_bytes, 1)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            made = new_episodes(self.settings, len(part), self.taps, with_channels=True)
+            made.key[:] = episodes.key[part]
+            self.simulate(memory, made, np.arange(len(part)))
+            factors = element_snr_factors(snr_db, made.channels, made.slots + self.settings.delay_slots)
+            episodes.gains[part] = made.gains
+            episodes.best[part] = made.best * factors[:, None] ** 2
+            episodes.response[part] = made.response * factors.astype(np.float32)[:, None, None]
+            if len(episodes.channels):
+                episodes.channels[part] = made.channels * factors[:, None, None, None]

@@ -1,95 +1,161 @@
-"""The kinds of source, and what each can answer."""
+"""The kinds of source, the settings that each takes, and which one the user's keywords choose."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from beam_env import capabilities as groups
+from beam_env.array import Array, Element, shape_of
+from beam_env.capabilities import SourceCapabilities, TaskCapabilities
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.settings import Settings
 from beam_env.tasks.catalogue import LINK_3GPP
-from beam_env.traits import OF_RECORDINGS, READING, SECTOR, SourceTraits, TaskTraits
 
-_SCATTERING = {"acceleration_mps2", "k_factor_db", "clusters", "scatterers", "shadowing_db", "cluster_shadowing_db"}
-_SCENE = frozenset(_SCATTERING) | {
-    "channel", "speed_mps", "slot_ms", "radius_m", "carrier_ghz", "blockage", "blockage_loss_db",
-    "blockage_duration_ms",
-}  # fmt: skip
-_MEASURED = _SCENE | SECTOR | {"tx_power_dbm", "noise_dbm", "implementation_loss_db", "serve_codebook", "phase_bits"}
-_NO_ARRAY = _MEASURED | {"antennas", "wide_beams", "beam_spacing"}
-_NO_TABLE = READING - {"traces"}
-_NARROW_POWERS = {"probe_codebook": ("narrow",), "measurement": ("power",)}
-
-TR38901 = SourceTraits(
+_WIDEBAND: dict[str, Any] = {
+    "supported": {"measurement": ("power", "rsrp")},
+    "reasons": {"measurement": "a wideband power has no phase"},
+}
+COST = SourceCapabilities()
+TR38901 = SourceCapabilities(
     "tr38901",
     "the 3GPP channel",
     "beam_env.sources.tr38901:Tr38901",
-    OF_RECORDINGS | _SCATTERING | {"beam_spacing"},
-    answers={"channel": ("uma", "umi"), "measurement": ("rsrp", "power")},
+    takes=groups.SIMULATED | groups.SECTOR,
+    element=Element(gain_db=8.0, beamwidth_deg=65.0, floor_db=30.0),
     defaults=LINK_3GPP | {
         "antennas": (4, 8), "narrow_beams": (4, 16), "wide_beams": (2, 4), "carrier_ghz": 30.0,
         "speed_mps": (30 / 3.6, 30 / 3.6), "slot_ms": 80.0, "radius_m": 115.0,
     },
-    planar=True,
+    **_WIDEBAND,
 )  # fmt: skip
+SIMULATORS = {"cost": COST, "uma": TR38901, "umi": TR38901}
+FUNCTION = SourceCapabilities("function", "a channel function", "beam_env.sources.function:Function", symmetric=False)
 
-_RAYS = SourceTraits(
-    "rays", "ray-traced channels", "beam_env.sources.recorded:Rays", _SCENE | _NO_TABLE | SECTOR, {}, symmetric=False
+_POWERS = SourceCapabilities(
+    "powers",
+    "recorded beam powers",
+    "beam_env.sources.recorded:Powers",
+    supported={"probe_codebook": ("narrow",), "measurement": ("power",)},
+    reasons=dict.fromkeys(("probe_codebook", "measurement"), "a probe returns what was recorded for that beam"),
+    takes=groups.OF_RECORDINGS,
+    has_channels=False,
+    has_noise=False,
+    symmetric=False,
 )
-_POWERS = SourceTraits(
-    "powers", "recorded beam powers", "beam_env.sources.recorded:Powers", _NO_ARRAY, _NARROW_POWERS,
-    has_array=False, has_channels=False, has_noise=False, symmetric=False,
-)  # fmt: skip
 RECORDED = {
-    "rays": _RAYS,
-    "sweeps": SourceTraits(
-        "sweeps", "recorded wide-beam sweeps", "beam_env.sources.recorded:Sweeps", _MEASURED | _NO_TABLE,
-        {"probe_codebook": ("wide",), "measurement": ("complex", "power"), "rounds": (1,)},
-        has_channels=False, has_noise=False, has_level=False,
+    "rays": SourceCapabilities(
+        "rays",
+        "recorded channels",
+        "beam_env.sources.recorded:Rays",
+        takes=groups.ARRAY | groups.ANY_BEAM | groups.HALF_PLANE | {"traces", "split_seed"},
+        symmetric=False,
+    ),
+    "sweeps": SourceCapabilities(
+        "sweeps",
+        "recorded wide-beam sweeps",
+        "beam_env.sources.recorded:Sweeps",
+        supported={"probe_codebook": ("wide",), "measurement": ("complex", "power"), "rounds": (1,)},
+        reasons=dict.fromkeys(("probe_codebook", "measurement", "rounds"), "a slot has one sweep, without a level"),
+        takes=groups.ARRAY | groups.HALF_PLANE | {"traces", "split_seed"},
+        has_channels=False,
+        has_noise=False,
+        has_level=False,
     ),
     "powers": _POWERS,
     "indices": replace(
-        _POWERS, name="indices", title="recorded beam indices", code="beam_env.sources.recorded:Indices",
-        unused=_NO_ARRAY | {"trace_unit"}, has_gains=False,
+        _POWERS,
+        name="indices",
+        title="recorded beam indices",
+        code="beam_env.sources.recorded:Indices",
+        takes=groups.OF_RECORDINGS - {"trace_unit"},
+        has_gains=False,
     ),
-}  # fmt: skip
+}
 
 
-def source_for(task: TaskTraits, given: dict[str, Any]) -> SourceTraits:
+def source_for(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabilities:
     """The source that the keyword arguments choose, with the defaults that hold for it in this task."""
     if "traces" in given:
         return _recorded(task, given)
     channel = given.get("channel", task.defaults.get("channel", Settings.channel))
-    if channel not in task.answers.get("channel", (channel,)):
-        raise InputError(f"{task.title} cannot answer channel={channel!r}: its user needs an array")
-    if channel in TR38901.answers["channel"]:
-        return replace(TR38901, defaults={**TR38901.defaults, "channel": channel})
+    if not (isinstance(channel, str) and channel in SIMULATORS):
+        return _function(task, given, channel)
+    source = SIMULATORS[channel]
     if task.name == "access":
-        return SourceTraits(code="beam_env.sources.cost:CostAtMobile", defaults=task.defaults, has_channels=False)
-    return SourceTraits()
+        if source is not COST:
+            raise InputError(f"channel={channel!r} is not supported in {task.title}, because its user has no array")
+        takes = COST.takes - {"element_snr_db"}
+        source = replace(COST, code=f"{COST.code}AtMobile", takes=takes, defaults=task.defaults, has_channels=False)
+    return replace(source, defaults={**source.defaults, "channel": channel})
 
 
-def _recorded(task: TaskTraits, given: dict[str, Any]) -> SourceTraits:
+def _with_sector(source: SourceCapabilities) -> SourceCapabilities:
+    return replace(source, takes=source.takes - groups.HALF_PLANE | groups.SECTOR)
+
+
+def _function(task: TaskCapabilities, given: dict[str, Any], channel: Any) -> SourceCapabilities:
+    source, defaults = FUNCTION, {**task.defaults, "channel": channel}
+    array = Array(*shape_of(given.get("antennas", Settings.antennas)))
+    if array.rows > 1:
+        source, defaults = _with_sector(source), defaults | array.usual_beams(covers_sector=True)
+    return replace(source, defaults=defaults)
+
+
+def _recorded(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabilities:
     from beam_env.sources.readers.opening import open_recording
     from beam_env.sources.splits import episodes
 
-    reading = {name: given[name] for name in READING & given.keys()}
-    reading["traces"] = str(Path(given["traces"]).expanduser().resolve())
-    recording = open_recording(given | reading)
+    reading = {name: given[name] for name in groups.READING & given.keys()}
+    if isinstance(recording := given["traces"], Recording):
+        for name in reading.keys() - {"traces"}:
+            raise InputError(f"{name} says how to read a file, and does not apply to a Recording")
+    else:
+        reading["traces"] = str(Path(given["traces"]).expanduser().resolve())
+        recording = open_recording(given | reading)
     recording.announce()
-    kind = RECORDED[recording.kind]
-    if isinstance(recording.facts.get("antennas"), tuple):
-        kind = replace(kind, planar=True, unused=kind.unused - SECTOR | {"beam_spacing"})
-    if task.name == "access" and not kind.can_answer("probe_codebook", "narrow"):
-        raise InputError(f"{task.title} tries narrow beams, and {recording.path} holds measurements of wide beams only")
-    fixed = recording.facts | ({} if recording.passes is None else {"slots": int(recording.passes.max())})
-    answers = {**kind.answers, **{name: (value,) for name, value in fixed.items()}}
-    kind = replace(kind, title=f"{recording.path} ({kind.title})", answers=answers)
-    defaults = {name: values[0] for name, values in answers.items()} | (recording.defaults or {})
-    defaults |= {name: value for name, value in task.defaults.items() if kind.can_answer(name, value)}
-    defaults |= {name: value for name, value in reading.items() if name not in kind.unused}
+    source = _source_of(recording)
+    if task.name == "access" and not source.supports("probe_codebook", "narrow"):
+        raise InputError(f"{task.title} tries narrow beams, and {recording.name} holds measurements of wide beams only")
+    # The later of these win: what the data fixes, the id's defaults, the recording's own, and how it was read.
+    defaults = {name: values[0] for name, values in source.supported.items()} | _usual_beams(source)
+    for name, value in [*task.defaults.items(), *recording.defaults.items(), *reading.items()]:
+        in_task = name not in task.unused and value in task.supported.get(name, (value,))
+        if in_task and (name == "narrow_beams" or source.supports(name, value)):
+            defaults[name] = value
+    if given.keys() & groups.LINK_BUDGET:
+        defaults.pop("element_snr_db", None)
     if task.name == "access":
         # Passes always get one slot, so that no pass's length decides how the others are scored.
         slots = given.get("slots", defaults["slots"])
         if recording.passes is not None or episodes(recording, 0, slots, 0).lengths.min() <= Settings.warmup_slots:
             defaults["warmup_slots"] = min(1, slots - 1)
-    return replace(kind, defaults=defaults, data=recording.checksum, recording=recording)
+    return replace(source, defaults=defaults)
+
+
+def _source_of(recording: Recording) -> SourceCapabilities:
+    """What a recording's kind and shape allow."""
+    source = RECORDED[recording.kind]
+    if recording.values.ndim == 3:
+        source = replace(source, **_WIDEBAND)
+    if isinstance(recording.fixed.get("antennas"), tuple) or "azimuth_deg" in recording.defaults:
+        source = _with_sector(source)
+    fixed = recording.fixed | ({} if recording.passes is None else {"slots": int(recording.passes.max())})
+    return replace(
+        source,
+        title=f"{recording.name} ({source.title})",
+        supported={**source.supported, **{name: (value,) for name, value in fixed.items()}},
+        reasons={**source.reasons, **dict.fromkeys(fixed, "the data fixes it")},
+        data=recording.checksum,
+        recording=recording,
+    )
+
+
+def _usual_beams(source: SourceCapabilities) -> dict[str, Any]:
+    """Those of a recording of channels. A line whose elements do not divide into fours has the simulator's."""
+    if not source.has_channels:
+        return {}
+    array = Array(*shape_of(source.recording.fixed["antennas"]))
+    if source.covers_sector or (array.columns % 4 == 0 and array.columns >= 8):
+        return dict(array.usual_beams(source.covers_sector))
+    return {}

@@ -2,17 +2,19 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from beam_env import codebook
 from beam_env.blas import product
 from beam_env.errors import InputError, check_whole
-from beam_env.kernels.draws import CARRIER, derive, draw_uniforms
+from beam_env.kernels.draws import derive
+from beam_env.recording import Recording
 from beam_env.settings import SPLITS, Settings
 from beam_env.sources import splits
-from beam_env.sources.base import Choice, Episodes, Source
-from beam_env.sources.readers.recording import Recording
+from beam_env.sources.base import Choice, Episodes, Source, store_beams
+from beam_env.sources.channels import Beamformer
 
 FEWEST_BLOCKS = 4
 
@@ -52,7 +54,7 @@ class Recorded(Source):
         every = _episodes_of(settings)
         own = every.splits == SPLITS.index(settings.split)
         if not own.any():
-            raise InputError(f"{self.recording.path} {self._why_empty()}")
+            raise InputError(f"{self.recording.name} {self._why_empty()}")
         self.starts, self.lengths = every.starts[own], every.lengths[own]
         self._groups, self._in_time = every.groups[own], every.in_time
         self.count = len(self.starts)
@@ -64,39 +66,48 @@ class Recorded(Source):
         cause = f"is too short to have a {split} split: it needs 3 passes that share no slots, or 10 rows"
         return f"{cause}, and more than {delay} slots in each" if delay else cause
 
-    def _trajectory(self, seeds: Sequence[int], numbers: np.ndarray) -> np.ndarray:
-        return (np.array([derive(seed, 0) for seed in seeds]) % len(self.starts) + numbers) % len(self.starts)
+    def episodes_of(self, seeds: Sequence[int], numbers: np.ndarray) -> np.ndarray:
+        """Which of the split's episodes these numbers of these seeds are."""
+        first = np.array([derive(seed, 0) for seed in seeds]) % len(self.starts)
+        return (first + numbers) % len(self.starts)
 
     def fill(self, episodes: Episodes, rows: np.ndarray) -> None:
-        chosen = self._trajectory(episodes.seed[rows].tolist(), episodes.number[rows])
+        chosen = self.episodes_of(episodes.seed[rows].tolist(), episodes.number[rows])
         episodes.slots[rows] = self.lengths[chosen]
         lengths = self.lengths[chosen] + self.settings.delay_slots
+        # A shorter episode repeats its last slot.
         slots = self.starts[chosen, None] + np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
-        response, powers = self.measure(slots, episodes, rows)
-        best = episodes.best[rows, : lengths.max()] = powers.max(-1)
-        episodes.response[rows, : lengths.max()] = response
-        episodes.gains[rows, : lengths.max()] = np.divide(
-            powers, best[..., None], np.ones_like(powers), where=best[..., None] > 0
-        )
+        self.write(slots, episodes, rows)
+
+    def write(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> None:
+        """Fill these rows of a batch from the recording's rows `slots` [batch, slots]."""
+        raise NotImplementedError
 
     @staticmethod
     def narrow_powers(settings: Settings, values: np.ndarray) -> np.ndarray:
         """The narrow beams' powers [..., N] in some of the recording's values."""
         return values
 
-    def measure(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The probe beams' responses and the narrow beams' powers in these rows [batch, slots] of the recording."""
-        raise NotImplementedError
+    def part(self, seed: int, numbers: np.ndarray, defaults: dict[str, Any]) -> Recording:
+        """Some episodes of a seed as a recording of their own, with these defaults."""
+        whole, chosen = self.recording, self.episodes_of([seed], numbers)
+        starts, lengths = self.starts[chosen], self.lengths[chosen]
+        rows = rows_of(starts, lengths)
+        arrays = {name: array[rows] for name in ("context", "sweeps") if (array := getattr(whole, name)) is not None}
+        owners = np.searchsorted(np.cumsum(whole.lengths), starts, "right")
+        names = [whole.names[owner] for owner in owners] if len(set(owners)) == len(owners) else None
+        parts = {"fixed": whole.fixed, "defaults": defaults, "names": names}
+        return Recording.from_rows(whole.kind, whole.values[rows], lengths, **parts, **arrays)
 
     def choose(self, episodes: int | None, seed: int, excluded: np.ndarray | None = None) -> Choice:
         """Each episode at most once; fewer are spread evenly over the split."""
         numbers = np.arange(len(self.starts))
-        order = self._trajectory([seed], numbers)
+        order = self.episodes_of([seed], numbers)
         if excluded is not None:
             numbers = numbers[~excluded[order]]
         if not len(numbers):
             split = self.settings.split
-            raise InputError(f"the agent was trained on every episode in the {split} split of {self.recording.path}")
+            raise InputError(f"the agent was trained on every episode in the {split} split of {self.recording.name}")
         if episodes is not None and check_whole("episodes", episodes, 1) < len(numbers):
             numbers = numbers[np.arange(episodes) * len(numbers) // episodes]
         chosen, count = order[numbers], len(numbers)
@@ -108,42 +119,42 @@ class Recorded(Source):
 
 
 class Rays(Recorded):
-    """Ray-traced channels, with the link budget and the carrier's phase of the simulator."""
+    """Recorded channels, with the link budget and the carrier's phase of the simulator."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        weights, self._first_narrow = codebook.all_weights(settings)
-        self._weights = weights.astype(np.complex64)
+        values = self.recording.values
+        self.taps = values.shape[1] if values.ndim == 3 else None
+        self._beamformer = Beamformer(settings)
 
     @staticmethod
     def narrow_powers(settings: Settings, values: np.ndarray) -> np.ndarray:
-        return np.abs(product(values, codebook.weights(settings, "narrow"))) ** 2
+        powers = np.abs(product(values, codebook.weights(settings, "narrow"))) ** 2
+        return powers.sum(1) if values.ndim == 3 else powers
 
-    def measure(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        s, turns = self.settings, np.empty(slots.shape)
-        draw_uniforms(episodes.key[rows], CARRIER, turns)
-        scale = 10 ** (s.link_budget_db / 20)
-        channel = self.recording.values[slots] * (scale * np.exp(2j * np.pi * turns)).astype(np.complex64)[..., None]
-        if len(episodes.channels):
-            episodes.channels[rows, : slots.shape[1], 0] = channel
-        beams = product(channel, self._weights)
-        return beams[..., : s.probe_beams], np.abs(beams[..., self._first_narrow :]) ** 2
+    def write(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> None:
+        step = self._beamformer.rows_at_once(self.taps or 1)
+        for start in range(0, len(rows), step):
+            channels = self.recording.values[slots[start : start + step]]
+            self._beamformer.write(
+                channels if self.taps else channels[:, :, None], episodes, rows[start : start + step]
+            )
 
 
 class Sweeps(Recorded):
     """Noisy sweeps of the wide beams, with the narrow beams' powers for scoring."""
 
-    def measure(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def write(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> None:
         assert self.recording.sweeps is not None
-        return self.recording.sweeps[slots], self.recording.values[slots]
+        store_beams(episodes, rows, self.recording.sweeps[slots], self.recording.values[slots])
 
 
 class Powers(Recorded):
     """Measured powers, which are both what a probe returns and what is scored."""
 
-    def measure(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def write(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> None:
         powers = self.narrow_powers(self.settings, self.recording.values[slots])
-        return np.sqrt(powers), powers
+        store_beams(episodes, rows, np.sqrt(powers), powers)
 
 
 class Indices(Powers):

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.sources.copies import Overlaps, find_overlaps
-from beam_env.sources.readers.recording import Recording
 
 TRAIN, VALIDATION, TEST, LEFT_OUT = range(4)
 TEST_SHARE, VALIDATION_SHARE = 0.2, 0.1

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from beam_env.array import shape_of
 from beam_env.codebook import all_weights
 from beam_env.errors import InputError
 from beam_env.kernels.arithmetic import LIGHT_MPS
@@ -40,7 +39,6 @@ class Tr38901(Simulator):
         _check_radius(s, scenario)
         self.taps = scenario.hidden.clusters + EXTRA_TAPS
         self._weights, first_narrow = all_weights(s)
-        rows, columns = shape_of(s.antennas)
         self.site = record(
             inner_m=scenario.inner_m,
             outer_m=float(s.radius_m),
@@ -54,8 +52,11 @@ class Tr38901(Simulator):
             blocked_amplitude=10 ** (-s.blockage_loss_db / 20),
             budget_db=float(s.link_budget_db),
             waves_per_m=s.carrier_ghz * 1e9 / LIGHT_MPS,
-            rows=rows,
-            columns=columns,
+            rows=s.array.rows,
+            columns=s.array.columns,
+            element_gain_db=s.array.element.gain_db,
+            element_width=s.array.element.beamwidth_deg / 360,
+            element_floor_db=s.array.element.floor_db,
             first_narrow=first_narrow,
         )
         near, far = scenario.near_loss, _far_loss(scenario, s.carrier_ghz)

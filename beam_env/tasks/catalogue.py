@@ -1,8 +1,8 @@
 """The environments' ids."""
 
+from beam_env.capabilities import TaskCapabilities
 from beam_env.errors import unknown
 from beam_env.settings import FIRST_PROBES
-from beam_env.traits import TaskTraits
 
 ALIGN = "BeamAlign-v0"
 ACCESS = "BeamAccess-v0"
@@ -14,22 +14,25 @@ LINK_3GPP = {
 }  # fmt: skip
 
 TASKS = {
-    ALIGN: TaskTraits(),
-    ACCESS: TaskTraits(
+    ALIGN: TaskCapabilities(),
+    ACCESS: TaskCapabilities(
         "access",
         ACCESS,
         "beam_env.tasks.access:Access",
-        frozenset({"rounds", *FIRST_PROBES, "fixed_probes", "delay_slots", "serve_codebook", "phase_bits"}),
-        answers={"probe_codebook": ("narrow", "hierarchical"), "measurement": ("power", "rsrp"), "channel": ("cost",)},
+        unused=frozenset({"rounds", *FIRST_PROBES, "fixed_probes", "delay_slots", "serve_codebook", "phase_bits"}),
+        supported={"probe_codebook": ("narrow", "hierarchical"), "measurement": ("power", "rsrp")},
+        reasons={"probe_codebook": "the mobile settles on a narrow beam", "measurement": "a try reports no phase"},
         defaults={"slots": 200, "probe_codebook": "narrow", "measurement": "power"},
         environment="BeamAccess",
         episodes=512,
     ),
-    ALIGN_3GPP: TaskTraits(title=ALIGN_3GPP, defaults={"channel": "uma"} | LINK_3GPP, environment="BeamAlign3GPP"),
+    ALIGN_3GPP: TaskCapabilities(
+        title=ALIGN_3GPP, defaults={"channel": "uma"} | LINK_3GPP, environment="BeamAlign3GPP"
+    ),
 }
 
 
-def task_for(env_id: str) -> TaskTraits:
+def task_for(env_id: str) -> TaskCapabilities:
     """The task of an id, with or without Gymnasium's `beam_env:` before it."""
     if (name := str(env_id).removeprefix("beam_env:")) not in TASKS:
         raise unknown("environment", name, TASKS)

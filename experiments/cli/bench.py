@@ -129,20 +129,20 @@ def reading(path: Path) -> Stepper:
 def acting(agent: str, rows: int, env_id: str = ALIGN, **env: Any) -> Stepper:
     """`agent.act` alone, on the observations of a real episode. An agent without fitting weights is untrained."""
     from beam_align.agents.play import play
-    from beam_align.experiments.loading import load_player
-    from beam_align.experiments.players import new_player
+    from beam_align.experiments.runs.loaded_agent import new_agent
+    from beam_align.experiments.runs.loading import load_agent
     from beam_env.vector import make_batch
 
     try:
-        player = load_player(agent, None, env_id, env)
+        loaded = load_agent(agent, None, env_id, env)
     except InputError:
-        player = new_player(agent, env_id, env, {})
-    seen = [step.obs for step in play(make_batch(player.settings, rows), player.agent, 0, np.arange(rows))]
+        loaded = new_agent(agent, env_id, env, {})
+    seen = [step.obs for step in play(make_batch(loaded.settings, rows), loaded.agent, 0, np.arange(rows))]
 
     def run() -> int:
-        state = player.agent.initial_state(rows)
+        state = loaded.agent.initial_state(rows)
         for obs in seen:
-            _, state = player.agent.act(obs, state)
+            _, state = loaded.agent.act(obs, state)
         return rows * len(seen)
 
     return run
@@ -156,12 +156,12 @@ def training(agent: str, folder: Path, env_id: str = ALIGN) -> Stepper:
     from beam_align.experiments.training import Plan, prepare
 
     reinforced = hasattr(spec_of(agent, env_id).recipe, "envs")
-    player, recipe, _ = prepare(Plan(agent, env_id, options={"steps": 20_480 if reinforced else 16}))
+    loaded, recipe, _ = prepare(Plan(agent, env_id, options={"steps": 20_480 if reinforced else 16}))
     whole_episodes = agent not in ("brnn-lstm", "rsrp-mlp")
-    each = 1 if reinforced else (recipe.batch_size or FAST_BATCH) * (player.settings.slots if whole_episodes else 1)
+    each = 1 if reinforced else (recipe.batch_size or FAST_BATCH) * (loaded.settings.slots if whole_episodes else 1)
 
     def run() -> int:
-        player.agent.train(Training(Path(tempfile.mkdtemp(dir=folder)), recipe=recipe))
+        loaded.agent.train(Training(Path(tempfile.mkdtemp(dir=folder)), recipe=recipe))
         return int(recipe.steps * each)
 
     return run
@@ -271,10 +271,10 @@ def _cases(full: bool, folder: Path) -> Iterator[Case]:
 
 def _is_at_home(agent: str, env_id: str) -> bool:
     """Whether an agent plays an environment with no training."""
-    from beam_align.experiments.loading import load_player
+    from beam_align.experiments.runs.loading import load_agent
 
     try:
-        return bool(load_player(agent, None, env_id))
+        return bool(load_agent(agent, None, env_id))
     except InputError:
         return False
 

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from beam_align.experiments import training
-from beam_align.experiments.boards import Contest, Entry, build_board
+from beam_align.experiments.boards.building import BoardConfig, Entry, build_board
 from beam_align.experiments.cli.arguments import parse
-from beam_align.experiments.evaluation import evaluation_plan, score_and_store
-from beam_align.experiments.loading import load_player
-from beam_align.experiments.metrics import metric_named
-from beam_align.experiments.players import Player
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.report import exports
 from beam_align.experiments.report.tables import printable
-from beam_align.experiments.results import Result, load_result
-from beam_align.experiments.wandb_log import WandbLog
+from beam_align.experiments.runs.loaded_agent import LoadedAgent
+from beam_align.experiments.runs.loading import load_agent
+from beam_align.experiments.runs.wandb_log import WandbLog
+from beam_align.experiments.scoring.evaluation import evaluation_plan, score_and_store
+from beam_align.experiments.scoring.metrics import metric_named
+from beam_align.experiments.scoring.results import Result, load_result
 from beam_env import ALIGN, InputError, make_settings
 from beam_env.sources.recorded import has_validation
 
@@ -44,8 +44,8 @@ def _plan(args: Namespace) -> training.Plan:
     return training.Plan(args.agent, args.env_id or ALIGN, args.env, args.options, args.seed, args.init_from)
 
 
-def _player(args: Namespace) -> Player:
-    return load_player(args.agent, args.checkpoint, args.env_id, args.env, args.options)
+def _loaded_agent(args: Namespace) -> LoadedAgent:
+    return load_agent(args.agent, args.checkpoint, args.env_id, args.env, args.options)
 
 
 def train(args: Namespace, show: Show) -> None:
@@ -62,8 +62,8 @@ def train(args: Namespace, show: Show) -> None:
 
 def evaluate(args: Namespace, show: Show) -> None:
     """Score one agent."""
-    player, out = _player(args), Path(args.out) if args.out else None
-    result = score_and_store(player, args.episodes, args.seed, args.batch_size, args.validate, out, args.overwrite)
+    loaded, out = _loaded_agent(args), Path(args.out) if args.out else None
+    result = score_and_store(loaded, args.episodes, args.seed, args.batch_size, args.validate, out, args.overwrite)
     _show_result(show, result)
     with WandbLog(args.wandb, "evaluate", _config(args), out) as log:
         log.result(result)
@@ -73,12 +73,12 @@ def leaderboard(args: Namespace, show: Show) -> None:
     """Rank agents, and export the board."""
     entries = [Entry(name) for name in args.agent] + [Entry(None, path) for path in args.checkpoint]
     entries += [Entry(result=load_result(folder)) for folder in args.runs]
-    contest = Contest(entries, args.only, args.env_id or ALIGN, args.env, args.episodes, args.seed, args.budget)
+    config = BoardConfig(entries, args.only, args.env_id or ALIGN, args.env, args.episodes, args.seed, args.budget)
     for name in args.columns or ():
         metric_named(name)
     for path in args.export:
-        exports.check_target(Path(path), contest.inputs(args.over))
-    board = build_board(contest, args.over, args.metric)
+        exports.check_target(Path(path), config.inputs(args.over))
+    board = build_board(config, args.over, args.metric)
     for cause in board.left_out:
         print(f"left out: {printable(cause)}", file=sys.stderr)
     show(board.as_json(), exports.as_text(board.sheet(None, args.columns, args.name)))
@@ -120,11 +120,11 @@ def check_trial(words: list[str]) -> tuple[list[str], dict[str, Any]]:
     if args.out or args.overwrite:
         raise InputError("the sweep chooses each trial's folder, so a trial takes neither out nor overwrite")
     if args.command == "train":
-        player, _, record = training.prepare(_plan(args), args.episodes)
+        loaded, _, record = training.prepare(_plan(args), args.episodes)
     else:
-        player, words = _player(args), [*words, "--validate"]
-        record = evaluation_plan(player, args.episodes, args.seed)
-    if not has_validation(player.chosen):
+        loaded, words = _loaded_agent(args), [*words, "--validate"]
+        record = evaluation_plan(loaded, args.episodes, args.seed)
+    if not has_validation(loaded.chosen):
         raise InputError("a sweep chooses its best trial on validation episodes, and the stated split has none")
     return words, record
 

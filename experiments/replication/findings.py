@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from beam_align.experiments.intervals import Bootstrap, Draws
 from beam_align.experiments.replication.studies import studies
-from beam_align.experiments.results import Result
+from beam_align.experiments.scoring.intervals import Bootstrap, Draws
+from beam_align.experiments.scoring.results import Result
 
 _bootstrap = cache(Bootstrap)
 

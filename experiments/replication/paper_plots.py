@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from beam_align.agents.play import play
-from beam_align.experiments.loading import load_player
-from beam_align.experiments.metrics import METRICS
 from beam_align.experiments.replication import studies
 from beam_align.experiments.replication.findings import Findings
 from beam_align.experiments.replication.published import MA_ET_AL, QUOTED_ACCESS, published_gain
 from beam_align.experiments.report.plots import COLOURS, GREY, curve, look, named, new_plot
+from beam_align.experiments.runs.loading import load_agent
+from beam_align.experiments.scoring.metrics import METRICS
 from beam_env import ACCESS, codebook
 from beam_env.vector import make_batch
 
@@ -114,7 +114,7 @@ def _by_probes(findings: Findings) -> Axes:
 
 def _patterns(checkpoint: Path | None) -> Axes:
     """The wide beams above the learned ones: a row for each beam, its gain over the angles."""
-    settings = load_player("learned-probes", checkpoint).settings
+    settings = load_agent("learned-probes", checkpoint).settings
     sines = np.sin(np.radians(np.linspace(-90, 90, 721)))
     learned, wide = (np.abs(codebook.patterns(settings, sines, name).T) ** 2 for name in (None, "wide"))
     rows = np.vstack([learned, np.full((1, len(sines)), np.nan), wide])
@@ -140,9 +140,9 @@ def _patterns(checkpoint: Path | None) -> Axes:
 
 
 def _prediction(checkpoint: Path | None) -> Axes:
-    player = load_player("brnn-lstm", checkpoint, ACCESS, {"split": "test"})
-    settings, first = player.settings, player.settings.warmup_slots
-    steps = [step for step in play(make_batch(settings, 1), player.agent, 0, np.arange(1), True) if step.scored[0]][
+    loaded = load_agent("brnn-lstm", checkpoint, ACCESS, {"split": "test"})
+    settings, first = loaded.settings, loaded.settings.warmup_slots
+    steps = [step for step in play(make_batch(settings, 1), loaded.agent, 0, np.arange(1), True) if step.scored[0]][
         first:
     ]
     slots = first + 1 + np.arange(len(steps))

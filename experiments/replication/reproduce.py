@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from beam_align.agents.files import write_whole
-from beam_align.experiments import recorded
+from beam_align.experiments.boards import recorded
 from beam_align.experiments.replication import studies
 from beam_align.experiments.replication.findings import Findings
 from beam_align.experiments.replication.paper_plots import draw_all
 from beam_align.experiments.replication.tables import all_tables, leaderboards
 from beam_align.experiments.report.plots import save
 from beam_align.experiments.report.tables import markdown_table, text_table
+from beam_env.files import write_whole
 
 
 def write_tables(findings: Findings, out: Path) -> dict[str, list[list[str]]]:

@@ -7,12 +7,12 @@ from typing import Any
 
 from tqdm import tqdm
 
-from beam_align.experiments import recorded
-from beam_align.experiments.evaluation import score
-from beam_align.experiments.loading import load_player
+from beam_align.experiments.boards import recorded
 from beam_align.experiments.records import source_checksum
-from beam_align.experiments.results import Result, load_result
-from beam_align.experiments.run_folder import PLAN_FILE, RESULT_FILE, changes
+from beam_align.experiments.runs.loading import load_agent
+from beam_align.experiments.runs.run_folder import PLAN_FILE, RESULT_FILE, changes
+from beam_align.experiments.scoring.evaluation import score
+from beam_align.experiments.scoring.results import Result, load_result
 from beam_align.experiments.training import Plan, prepare, train
 from beam_env import ACCESS, ALIGN, ALIGN_3GPP
 
@@ -191,7 +191,7 @@ def _holds(folder: Path, record: dict[str, Any]) -> bool:
 
 def play(study: Study, checkpoint: Path | None = None) -> Result:
     """A study's result, with the shipped weights unless a checkpoint is given."""
-    return score(load_player(study.agent, checkpoint, study.env_id, study.env, study.options), study.episodes)
+    return score(load_agent(study.agent, checkpoint, study.env_id, study.env, study.options), study.episodes)
 
 
 def obtain(replay: bool, folders: dict[str, Path]) -> dict[str, Result]:

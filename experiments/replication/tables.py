@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from beam_align.experiments.ranking import Board, Ranking, Row
+from beam_align.experiments.boards.ranking import Board, Ranking, Row
 from beam_align.experiments.replication import studies
 from beam_align.experiments.replication.findings import Findings
 from beam_align.experiments.replication.published import published_gain

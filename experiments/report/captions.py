@@ -16,6 +16,8 @@ def caption(scenario: Mapping[str, Any], facts: Mapping[str, Any]) -> str:
     defaults = plain(make_settings(env_id, split=scenario["split"]).in_force())
     if scenario.get("speed_mps") == list(STANDING):
         defaults["acceleration_mps2"] = 0
+    if "data" in scenario and "channel" in scenario:
+        scenario = {**scenario, "channel": facts["settings"]["channel"]}  # the name of a user's function
     named = {name: value for name, value in scenario.items() if hasattr(Settings, name) and name != "env_id"}
     changed = [
         f", {name}={_short(value)}"

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from beam_align.agents.files import write_whole
 from beam_align.experiments.report import tables
 from beam_align.experiments.report.sheet import Sheet
 from beam_env import InputError
+from beam_env.files import write_whole
 
 PLOTS = (".pdf", ".svg", ".png")
 MOST_IN_ONE_COLUMN = 5  # a LaTeX table of more columns spans the page

@@ -14,9 +14,9 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from beam_align.agents.files import write_whole
 from beam_align.experiments.report.sheet import Sheet, point_name
 from beam_align.experiments.report.tables import printable
+from beam_env.files import write_whole
 
 COLUMN_INCHES = 3.5
 FONT = "STIXGeneral"  # ships with matplotlib, and matches the Times of the page

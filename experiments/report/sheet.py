@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from beam_align.experiments.metrics import METRICS, Metric
 from beam_align.experiments.report.tables import Table
+from beam_align.experiments.scoring.metrics import METRICS, Metric
 
 TRACKS = {"open": "Open track: any beam, every probe charged", "wide": "Wide track: wide beams only"}
 UNTRAINED_MARK = "*"

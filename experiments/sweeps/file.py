@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from beam_align.experiments.metrics import METRICS
+from beam_align.experiments.scoring.metrics import METRICS
 from beam_env import InputError
 from beam_env.errors import unknown
 

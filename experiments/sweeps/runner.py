@@ -16,13 +16,13 @@ import numba
 from filelock import FileLock
 from tqdm import tqdm
 
-from beam_align.agents.files import write_whole
 from beam_align.experiments.records import without_folders
 from beam_align.experiments.report.tables import text_table
-from beam_align.experiments.results import load_result
-from beam_align.experiments.run_folder import LOCK_FILE, PLAN_FILE, RESULT_FILE, allowed_changes, changes, claim
+from beam_align.experiments.runs.run_folder import LOCK_FILE, PLAN_FILE, RESULT_FILE, allowed_changes, changes, claim
+from beam_align.experiments.scoring.results import load_result
 from beam_align.experiments.sweeps.file import Sweep, read_sweep
 from beam_env import TASKS, InputError
+from beam_env.files import write_whole
 
 FORMAT = 2
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from beam_align.experiments import agent_names, evaluate, make_agent
-from beam_align.experiments.evaluation import score
-from beam_align.experiments.loading import load_player
-from beam_align.experiments.players import new_player
 from beam_align.experiments.registry import spec_of
+from beam_align.experiments.runs.loaded_agent import new_agent
+from beam_align.experiments.runs.loading import load_agent
+from beam_align.experiments.scoring.evaluation import score
 from beam_env import ACCESS, ALIGN, ALIGN_3GPP
 
 ON_3GPP = ("exhaustive", "two-level", "hold", "strongest", "rsrp-interpolation", "rsrp-mlp", "rsrp-tracker")
@@ -29,8 +29,8 @@ def is_ready(name, env_id):
 
 def player(name, env_id, **env):
     if is_ready(name, env_id):
-        return load_player(name, None, env_id, SHORT[env_id] | env)
-    return new_player(name, env_id, SHORT[env_id] | env, {})
+        return load_agent(name, None, env_id, SHORT[env_id] | env)
+    return new_agent(name, env_id, SHORT[env_id] | env, {})
 
 
 @pytest.mark.parametrize(("name", "env_id"), EVERY)
@@ -136,7 +136,7 @@ def test_a_tracker_finds_a_lost_user_again(name):
 @pytest.mark.parametrize("name", ["bayes-tracker", "bayes-wide", "neural-tracker"])
 def test_a_tracker_probes_less_when_probes_cost_more(name):
     cheap, dear = (
-        score(load_player(name, None, None, {"probe_cost": cost}, {}), 64).mean("probes") for cost in (0.002, 0.03)
+        score(load_agent(name, None, None, {"probe_cost": cost}, {}), 64).mean("probes") for cost in (0.002, 0.03)
     )
     assert cheap > dear + 1
 

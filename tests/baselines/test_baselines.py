@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from beam_align.experiments import evaluate, make_agent
-from beam_align.experiments.loading import load_player
+from beam_align.experiments.runs.loading import load_agent
 from beam_env import ACCESS, ALIGN_3GPP, codebook, dataset
 
 CLEAR = {"clusters": 0, "tx_power_dbm": 80}
@@ -21,7 +21,7 @@ def test_power_ratio_matches_ma_et_al(dbm, published):
 
 @pytest.mark.parametrize("narrow", [16, 48, 64, 128])
 def test_power_ratio_places_a_lone_path_in_its_beam(narrow):
-    agent = load_player("power-ratio", None, None, {"narrow_beams": narrow, "beam_spacing": "sine"}, {}).agent
+    agent = load_agent("power-ratio", None, None, {"narrow_beams": narrow, "beam_spacing": "sine"}, {}).agent
     signal = codebook.patterns(agent.settings, codebook.beam_sines(narrow, "sine"))
     signal /= abs(signal).max(-1, keepdims=True)
     action, _ = agent.act(np.hstack([signal.real, signal.imag, np.ones((narrow, 19))]), agent.initial_state(narrow))

@@ -13,8 +13,8 @@ from safetensors.numpy import load_file
 
 from beam_align.agents import learner
 from beam_align.agents.checkpoint import SHIPPED, load_checkpoint
-from beam_align.experiments.evaluation import score
-from beam_align.experiments.loading import load_player
+from beam_align.experiments.runs.loading import load_agent
+from beam_align.experiments.scoring.evaluation import score
 from beam_align.experiments.training import Plan, prepare, train
 
 BRIEF = ["--steps=3", "--batch_size=4"]
@@ -203,7 +203,7 @@ def test_no_trajectory_that_was_trained_on_is_scored(cli, refused, mat_file):
     savemat("rolled.mat", {name: np.roll(array, 7, int(name == "channel")) for name, array in variables.items()})
     scored = 0
     for split in ("train", "validation", "test"):
-        player = load_player("ca-lstm", "run", None, {"traces": "rolled.mat"}, {})
+        player = load_agent("ca-lstm", "run", None, {"traces": "rolled.mat"}, {})
         try:
             scored += len(score(player, split=split).gain)
         except ValueError:

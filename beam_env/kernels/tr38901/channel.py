@@ -9,7 +9,7 @@ from beam_env.kernels.draws import BLOCKAGE, derive
 from beam_env.kernels.motion import BLOCKED, draw_blockage
 from beam_env.kernels.tr38901.beams import beam_powers
 from beam_env.kernels.tr38901.clusters import draw_clusters, share_power
-from beam_env.kernels.tr38901.coefficients import ELEMENT_GAIN_DB, sum_rays, update_taps
+from beam_env.kernels.tr38901.coefficients import sum_rays, update_taps
 from beam_env.kernels.tr38901.large_scale import LN_10, draw_large_scale, draw_line_of_sight, path_loss_db
 from beam_env.kernels.tr38901.mobility import move
 from beam_env.kernels.tr38901.rays import draw_rays
@@ -50,7 +50,7 @@ def advance(site: Any, conditions: np.ndarray, slot: int, state: Any) -> float:
         state.angles[AOD, 0], state.angles[ZOD, 0] = azimuth, zenith
         state.phase[DIRECT, 0] = np.rint(length * site.waves_per_m) - length * site.waves_per_m  # equation 7.5-29
     loss_db = path_loss_db(conditions[state.line_of_sight], length)
-    return np.exp(LN_10 / 20 * (site.budget_db + ELEMENT_GAIN_DB + state.large_scale[SF] - loss_db))  # step 12
+    return np.exp(LN_10 / 20 * (site.budget_db + site.element_gain_db + state.large_scale[SF] - loss_db))  # step 12
 
 
 @kernel

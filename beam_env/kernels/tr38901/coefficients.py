@@ -12,7 +12,6 @@ from beam_env.kernels.tr38901.large_scale import LN_10
 from beam_env.kernels.tr38901.state import AMPLITUDE, AOD, AZIMUTH, DIRECT, PHASE, RAYS, ZENITH, ZOD
 
 WEAKEST = 10**-2.5  # step 6 leaves out clusters that are more than 25 dB below the strongest
-ELEMENT_GAIN_DB, ELEMENT_WIDTH, ELEMENT_FLOOR_DB = 8.0, 65 / 360, 30.0
 COLUMNS_AT_ONCE = 4
 
 
@@ -39,7 +38,7 @@ def sum_rays(site: Any, state: Any, elements: np.ndarray) -> None:
     rays = RAYS + state.line_of_sight
     for first in range(0, state.taps, VECTOR_LANES):
         _update_rays(state, rays, first)
-        _make_waves(state, rays)
+        _make_waves(site, state, rays)
         for row in range(site.rows):
             for ray in range(rays):
                 wave = _get(state.at_row, ray)
@@ -68,12 +67,13 @@ def _update_rays(state: Any, rays: int, first: int) -> None:
 
 
 @kernel
-def _make_waves(state: Any, rays: int) -> None:
+def _make_waves(site: Any, state: Any, rays: int) -> None:
     """Each listed ray at the first element, and its factors to the next row and the next column."""
     half: Any = np.float32(0.5)
+    curvature, floor_db = np.float32(12 / site.element_width**2), np.float32(site.element_floor_db)
     for n in range(rays * VECTOR_LANES):
         azimuth, zenith = state.block[AZIMUTH, n], abs(state.block[ZENITH, n])
-        amplitude = state.block[AMPLITUDE, n] * _element(azimuth, zenith)
+        amplitude = state.block[AMPLITUDE, n] * _element(curvature, floor_db, azimuth, zenith)
         cos, sin = phasor(state.block[PHASE, n])
         state.at_row[0, n], state.at_row[1, n] = amplitude * cos, amplitude * sin
         cos, sin = phasor(zenith)
@@ -82,11 +82,11 @@ def _make_waves(state: Any, rays: int) -> None:
 
 
 @kernel
-def _element(azimuth: np.float32, zenith: np.float32) -> np.float32:
+def _element(curvature: np.float32, floor_db: np.float32, azimuth: np.float32, zenith: np.float32) -> np.float32:
     """The element's amplitude over its peak, 10^(-loss / 20), to 1e-6: a series for its 8th root, squared thrice."""
     f = np.float32
     tilt = zenith - f(0.25)
-    loss_db = min(f(12 / ELEMENT_WIDTH**2) * multiply_add(azimuth, azimuth, tilt * tilt), f(ELEMENT_FLOOR_DB))
+    loss_db = min(curvature * multiply_add(azimuth, azimuth, tilt * tilt), floor_db)
     x = loss_db * f(-LN_10 / 20 / 8)
     root = multiply_add(x, multiply_add(x, multiply_add(x, multiply_add(x, 1 / 5040, 1 / 720), 1 / 120), 1 / 24), 1 / 6)
     root = multiply_add(x, multiply_add(x, multiply_add(x, root, 1 / 2), 1), 1)

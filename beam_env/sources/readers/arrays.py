@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.sources.readers.options import Options
-from beam_env.sources.readers.recording import Passes, Recording, check_matrix, check_size, from_powers
+from beam_env.sources.readers.recording import Passes, check_matrix, from_powers
 from beam_env.sources.readers.units import Stated, linear_powers
+from beam_env.user_arrays import check_size
 
 POWERS, PASSES = "unit1_pwr_60ghz", "seq_index"  # DeepSense's names, for files and for columns
 

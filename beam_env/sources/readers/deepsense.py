@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.sources.readers import log
 from beam_env.sources.readers.arrays import PASSES, POWERS
 from beam_env.sources.readers.cells import Labels, sample_numbers
 from beam_env.sources.readers.names import is_beam, plain
 from beam_env.sources.readers.options import NONE, Options
 from beam_env.sources.readers.power_files import read_powers
-from beam_env.sources.readers.recording import Passes, Recording, from_powers
+from beam_env.sources.readers.recording import Passes, from_powers
 from beam_env.sources.readers.roles import columns_named
 from beam_env.sources.readers.rows import pass_numbers
 from beam_env.sources.readers.text import Row, TextFile, TextTable

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from beam_env.errors import InputError
-from beam_env.sources.readers.recording import check_size
 from beam_env.sources.readers.table import MOST_COLUMNS, Batch, Table
+from beam_env.user_arrays import check_size
 
 BATCH_CELLS = 2**21
 

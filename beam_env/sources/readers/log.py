@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.sources.readers import doubts, names, sweeps
 from beam_env.sources.readers.numbering import NO_BEAM, USUAL_BEAMS, first_index, listed_beams
 from beam_env.sources.readers.options import Options
 from beam_env.sources.readers.order import GAP_STEPS, changes, long_gaps, time_order
-from beam_env.sources.readers.recording import Passes, Recording, check_size, from_indices, from_powers
+from beam_env.sources.readers.recording import Passes, from_indices, from_powers
 from beam_env.sources.readers.roles import Roles, find_roles, time_candidates
 from beam_env.sources.readers.rows import NO_TIME, Rows, load_rows
 from beam_env.sources.readers.table import Table
 from beam_env.sources.readers.units import linear_powers
+from beam_env.user_arrays import check_size
 
 
 def read(table: Table, options: Options) -> Recording:

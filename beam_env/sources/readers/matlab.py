@@ -8,10 +8,11 @@ import numpy as np
 from beam_env import codebook
 from beam_env.errors import InputError
 from beam_env.matlab_files import read_variables, variable_shapes
+from beam_env.recording import Recording
 from beam_env.settings import Settings
 from beam_env.sources.readers.options import Options
-from beam_env.sources.readers.recording import Recording, check_size
 from beam_env.sources.readers.units import IMPOSSIBLE_DB
+from beam_env.user_arrays import check_size
 
 SWEEPS = ("channel", "channel_data2")
 AMPLITUDES = "rsrp_sery_no_noise_m"
@@ -38,20 +39,19 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
             raise InputError(f"{file} has (slots, wide, narrow) = {shapes[1]}, but {files[0].name} has {shapes[0]}")
     sweeps, powers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     wide, narrow = sweeps.shape[2], powers.shape[2]
-    heard = powers.any(-1)
-    if not heard.any():
-        raise InputError(f"{path}: no beam is heard in any slot")
-    names = list(map(str, np.flatnonzero(heard.any(-1))))
-    sweeps, powers, passes = sweeps[heard], powers[heard], heard.sum(-1)[heard.any(-1)]
-    facts = {"wide_beams": wide, "narrow_beams": narrow}
-    defaults = {"antennas": narrow, "beam_spacing": _likelier_spacing(sweeps[:4096], powers[:4096])}
-    reading = {
-        "layout": "MATLAB sweeps",
-        "passes_from": "trajectory",
-        "unheard_share": float((powers == 0).mean()),
-        "slots_left_out": int((~heard).sum()),
-    }
-    return Recording(str(path), "sweeps", powers, passes, facts, sweeps, defaults, reading, names)
+    lengths = np.full(len(powers), powers.shape[1])
+    sweeps, powers = sweeps.reshape(-1, wide), np.ascontiguousarray(powers.reshape(-1, narrow))
+    sample = np.flatnonzero(powers.any(-1))[:4096]
+    return Recording.from_rows(
+        "sweeps",
+        powers,
+        lengths,
+        path=path,
+        sweeps=sweeps,
+        fixed={"wide_beams": wide, "narrow_beams": narrow},
+        defaults={"antennas": narrow, "beam_spacing": _likelier_spacing(sweeps[sample], powers[sample])},
+        reading={"layout": "MATLAB sweeps", "passes_from": "trajectory"},
+    )
 
 
 def _likelier_spacing(sweeps: np.ndarray, powers: np.ndarray) -> str:

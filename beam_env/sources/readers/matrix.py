@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.sources.readers import log
 from beam_env.sources.readers.doubts import check_bare_matrix
 from beam_env.sources.readers.frames import FrameTable
 from beam_env.sources.readers.options import Options
-from beam_env.sources.readers.recording import Recording
 
 
 def read(path: Path, arrays: dict[str, np.ndarray], shapes: dict[str, tuple[int, ...]], options: Options) -> Recording:

@@ -9,14 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.sources.readers.cells import Numbers
 from beam_env.sources.readers.clock import Clock, cell_kind
 from beam_env.sources.readers.names import plain
 from beam_env.sources.readers.numbering import USUAL_BEAMS
 from beam_env.sources.readers.options import Options
 from beam_env.sources.readers.order import GAP_STEPS
-from beam_env.sources.readers.recording import Passes, Recording, check_size, from_indices
+from beam_env.sources.readers.recording import Passes, from_indices
 from beam_env.sources.readers.text import Row, TextFile, TextTable
+from beam_env.user_arrays import check_size
 
 COLUMNS = ["cellid", "datetime", "countrycode", "smsin", "smsout", "callin", "callout", "internet"]
 TICK_MS = 600_000  # the step of the original files; copies have a multiple of it

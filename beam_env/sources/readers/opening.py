@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.sources.readers import arrays, matlab, rays
 from beam_env.sources.readers.forks import with_working_polars
 from beam_env.sources.readers.options import Options
-from beam_env.sources.readers.recording import Recording, check_size
+from beam_env.user_arrays import check_size
 
 # Of the files in a folder, those of the first kind that it has are read.
 KINDS = ((".mat",), (".npz",), (".npy",), (".csv", ".tsv"), (".parquet", ".pq"), (".txt",))
@@ -35,7 +36,7 @@ def open_recording(given: Mapping[str, Any]) -> Recording:
     watched = files + [partner for partner in map(arrays.passes_file, files) if partner]
     key = path, [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in watched], options
     for asked, asked_beams, recording in tuple(_recent):
-        same_beams = beams == asked_beams or (asked_beams is None and beams == recording.facts.get("narrow_beams"))
+        same_beams = beams == asked_beams or (asked_beams is None and beams == recording.fixed.get("narrow_beams"))
         if asked == key and (same_beams or recording.kind in ("rays", "sweeps")):
             return recording
     recording = with_working_polars(_read, path, files, replace(options, narrow_beams=beams))

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.sources.readers.cells import BLANKS
 from beam_env.sources.readers.header import only_numbers
 from beam_env.sources.readers.names import stated_by
 from beam_env.sources.readers.options import Options
 from beam_env.sources.readers.order import GAP_STEPS, long_gaps
-from beam_env.sources.readers.recording import Passes, Recording, check_size, from_powers
+from beam_env.sources.readers.recording import Passes, from_powers
 from beam_env.sources.readers.text import TextFile
 from beam_env.sources.readers.units import Stated, linear_powers
+from beam_env.user_arrays import check_size
 
 
 def numbered(files: list[Path]) -> list[Path]:

@@ -9,12 +9,11 @@ import polars as pl
 from beam_env.errors import InputError
 from beam_env.sources.readers.cells import Labels, Numbers
 from beam_env.sources.readers.clock import Clock
-from beam_env.sources.readers.recording import check_size
 from beam_env.sources.readers.roles import Roles
 from beam_env.sources.readers.table import Table
+from beam_env.user_arrays import SPLIT_WORDS, check_size
 
 NO_TIME = "; or set trace_columns to time=none to play the rows in the file's order"
-SPLIT_WORDS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 
 
 @dataclass

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from beam_env.errors import InputError
+from beam_env.recording import Recording
 from beam_env.sources.readers import deepsense, log, milan, power_files
 from beam_env.sources.readers.frames import open_parquet
 from beam_env.sources.readers.header import find_header
 from beam_env.sources.readers.options import Options
-from beam_env.sources.readers.recording import Recording
 from beam_env.sources.readers.text import TextFile, TextTable
 
 

@@ -6,15 +6,15 @@ import torch
 
 from beam_align.agents.brnn.network import BrnnNetwork
 from beam_align.agents.play import play
-from beam_align.experiments.evaluation import score
-from beam_align.experiments.loading import load_player
+from beam_align.experiments.runs.loading import load_agent
+from beam_align.experiments.scoring.evaluation import score
 from beam_env import ACCESS
 from beam_env.observation import read_access
 from beam_env.vector import make_batch
 
 
 def test_the_network_is_the_papers():
-    agent = load_player("brnn-lstm", None, ACCESS, {}, {}).agent
+    agent = load_agent("brnn-lstm", None, ACCESS, {}, {}).agent
     lstm = agent.network.lstm
     assert (lstm.num_layers, lstm.hidden_size, lstm.bidirectional, lstm.dropout) == (4, 50, True, 0.2)
     assert agent.network(agent.tensor(np.ones((3, 60)))).shape == (3, 1)
@@ -22,7 +22,7 @@ def test_the_network_is_the_papers():
 
 def test_each_window_holds_only_the_beams_that_it_found_in_the_past():
     # At this power its findings often differ from the labels.
-    player = load_player("brnn-lstm", None, ACCESS, {"slots": 70, "tx_power_dbm": -25}, {})
+    player = load_agent("brnn-lstm", None, ACCESS, {"slots": 70, "tx_power_dbm": -25}, {})
     steps = list(play(make_batch(player.settings, 1), player.agent, 0, np.arange(1), with_labels=True))
     seen = [read_access(step.obs[0], player.settings) for step in steps]
     found = list({one.slot: one.last_beam for one in seen}.values())[1:]
@@ -32,7 +32,7 @@ def test_each_window_holds_only_the_beams_that_it_found_in_the_past():
 
 
 def test_it_scans_in_mode_1_and_is_quick_in_mode_2():
-    result = score(load_player("brnn-lstm", None, ACCESS, {}, {}), 48)
+    result = score(load_agent("brnn-lstm", None, ACCESS, {}, {}), 48)
     metrics = result.metrics
     assert (result.probes[:, :60] == 64).all()
     assert metrics["access_time_ms"] == pytest.approx(0.2 * result.probes[:, 60:].mean())
@@ -43,7 +43,7 @@ def test_it_scans_in_mode_1_and_is_quick_in_mode_2():
 @pytest.mark.parametrize("name", ["hold", "brnn-lstm"])
 def test_the_margins_follow_beams_that_differ_by_a_few_db(site_file, name):
     np.save(site_file, np.load(site_file) + 0.6)  # the best beam is 4 dB above the worst
-    assert score(load_player(name, None, ACCESS, {"traces": site_file}, {})).mean("loss_db") < 0.3
+    assert score(load_agent(name, None, ACCESS, {"traces": site_file}, {})).mean("loss_db") < 0.3
 
 
 @pytest.mark.parametrize(("final_states", "sees_the_past"), [(True, True), (False, False)])

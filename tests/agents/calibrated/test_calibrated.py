@@ -8,8 +8,8 @@ from torch.nn import functional
 from beam_align.agents.calibrated.agent import maximum_probability, optimal_neighbours
 from beam_align.agents.calibrated.network import CalibratedNetwork
 from beam_align.agents.play import play
-from beam_align.experiments.evaluation import score
-from beam_align.experiments.loading import load_player
+from beam_align.experiments.runs.loading import load_agent
+from beam_align.experiments.scoring.evaluation import score
 from beam_env import make_settings
 from beam_env.observation import read_align
 from beam_env.vector import make_batch
@@ -37,7 +37,7 @@ def test_the_layers_are_those_of_table_1():
 
 @pytest.mark.parametrize("name", ["ca-lstm", "ca-lstm-enhanced-onc"])
 def test_acting_step_by_step_equals_the_pass_over_the_whole_sequence(name):
-    player = load_player(name, None, None, {}, {})
+    player = load_agent(name, None, None, {}, {})
     envs = make_batch(player.settings, 16)
     steps = list(play(envs, player.agent, 0, np.arange(16), with_labels=True))
     signal = read_align(np.stack([step.obs for step in steps], 1), player.settings).signal
@@ -75,15 +75,15 @@ def test_mpc_sums_the_narrow_beams_and_the_auxiliary_lstm_overrules_both():
 
 
 def test_top_k_refinement_is_charged_and_plays_the_open_track():
-    plain, refined = (score(load_player("ca-lstm", None, None, {}, {"top_k": k}), 256) for k in (0, 3))
+    plain, refined = (score(load_agent("ca-lstm", None, None, {}, {"top_k": k}), 256) for k in (0, 3))
     assert (plain.track, refined.track) == ("wide", "open")
     assert (refined.probes == 16 + 3 + 1).all()
     assert refined.mean("gain") > plain.mean("gain") + 0.1
-    np.testing.assert_array_equal(score(load_player("ca-lstm", None, None, {}, {"top_k": 1}), 256).gain, plain.gain)
+    np.testing.assert_array_equal(score(load_agent("ca-lstm", None, None, {}, {"top_k": 1}), 256).gain, plain.gain)
 
 
 def test_an_adaptive_agent_keeps_its_budget():
-    result = score(load_player("ca-lstm-enhanced-onc", None, None, {}, {"budget": 5}), 8)
+    result = score(load_agent("ca-lstm-enhanced-onc", None, None, {}, {"budget": 5}), 8)
     assert result.by_slot("probes") == [16] + [5] * 9
 
 

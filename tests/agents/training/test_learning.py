@@ -10,8 +10,8 @@ from beam_align.agents.play import play
 from beam_align.agents.training import fitting
 from beam_align.agents.training.muon import Muon
 from beam_align.experiments import agent_names, evaluate, train
-from beam_align.experiments.evaluation import score
 from beam_align.experiments.registry import spec_of
+from beam_align.experiments.scoring.evaluation import score
 from beam_align.experiments.training import Plan, prepare
 from beam_env import ACCESS, ALIGN, ALIGN_3GPP
 from beam_env.vector import make_batch

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from beam_align.experiments import evaluate, recorded, train
+from beam_align.experiments import evaluate, train
+from beam_align.experiments.boards import recorded
 from beam_align.experiments.replication import studies
 from beam_align.experiments.training import Plan
 

@@ -157,7 +157,7 @@ def test_ray_traced_lines_and_planes(read, tmp_path, shape, antennas, defaults):
     np.savez(tmp_path / "a.npz", format=1, channels=channels)
     found = read(tmp_path)
     np.testing.assert_array_equal(found.values, channels.reshape(6, -1))
-    assert (found.facts, found.defaults, found.passes.tolist()) == ({"antennas": antennas}, defaults, [3, 3])
+    assert (found.fixed, found.defaults, found.passes.tolist()) == ({"antennas": antennas}, defaults, [3, 3])
     channels[1, 2] = 0
     np.savez(tmp_path / "b.npz", channels=channels)
     with pytest.raises(InputError, match=r"b\.npz.*episode 1, slot 2.*only zeros"):

@@ -1,4 +1,4 @@
-"""A player: an agent that is ready, with all that made it and all that the evaluator must know about it."""
+"""A loaded: an agent that is ready, with all that made it and all that the evaluator must know about it."""
 
 import inspect
 from dataclasses import dataclass, field
@@ -11,8 +11,8 @@ from beam_align.agents.base import Budgeted
 from beam_align.agents.checkpoint import SHIPPED, Checkpoint, prefixed, under
 from beam_align.agents.learner import beams_of, probes_of
 from beam_align.experiments import records
-from beam_align.experiments.identity import OWN_PREFIX, attribute_checksums, class_checksum
 from beam_align.experiments.registry import Spec, spec_of
+from beam_align.experiments.runs.identity import OWN_PREFIX, attribute_checksums, class_checksum
 from beam_env import ALIGN, InputError, Settings, codebook, make_settings
 from beam_env.errors import unknown
 from beam_env.fields import checked, options_of
@@ -20,11 +20,11 @@ from beam_env.own_beams import OwnBeams
 from beam_env.settings import FIRST_PROBES, PROBING, read_keywords
 
 BUDGET = options_of(Budgeted)["budget"]
-_PLAYER = f"{OWN_PREFIX}_player"  # the attribute by which an agent that was returned to the user remembers what made it
+_LOADED = f"{OWN_PREFIX}_player"  # the attribute by which an agent that was returned to the user remembers what made it
 
 
 @dataclass
-class Player:
+class LoadedAgent:
     """An agent, with all that the evaluator must know about it."""
 
     spec: Spec
@@ -34,7 +34,7 @@ class Player:
     asked: dict[str, Any]  # the probing among them
     options: dict[str, Any]  # all of them, defaults included
     budget: int | None = None
-    seen: dict[str, np.ndarray] = field(default_factory=dict)  # the checksums of its training passes
+    training_checksums: dict[str, np.ndarray] = field(default_factory=dict)  # the checksums of its training passes
     training: dict[str, Any] | None = None  # how its weights were made
     weights: str | None = None  # their checksum
     came_ready: bool = False  # whether the user made the agent
@@ -98,13 +98,16 @@ class Player:
                 weights[name] = array.astype(np.float16)
         given = {name: value for name, value in self.given.items() if name != "split"}
         own = {name: np.asarray(value) for name, value in given.items() if isinstance(value, OwnBeams)}
-        if self.chosen.source.data:
-            records.remember(self.chosen.source.data, str(self.chosen.traces))
-            given["traces"] = Path(str(self.chosen.traces)).name
+        if (recording := self.chosen.source.recording) is not None:
+            given["traces"] = recording.name
+            if recording.path:
+                records.remember(recording.checksum, recording.path)
+        elif "channel" in given:
+            given["channel"] = self.chosen.channel_name
         record = self.record(self.chosen)
         facts = {name: record[name] for name in ("agent", "code", "attributes", "env_id", "options", "data")}
         facts |= {"settings": records.plain(given), "probing": records.plain(self.asked), "tied_to": self.ties()}
-        arrays = prefixed("weights.", weights) | prefixed("seen.", self.seen) | prefixed("settings.", own)
+        arrays = prefixed("weights.", weights) | prefixed("seen.", self.training_checksums) | prefixed("settings.", own)
         return Checkpoint(arrays, facts | {"training": self.training})
 
     def restore(self, stored: Checkpoint, origin: object) -> None:
@@ -121,7 +124,7 @@ class Player:
         finally:
             # If the weights did not fit, the setting that differs is a better cause than their sizes.
             self.refuse_other(dict.fromkeys(self.ties() if is_complete else ()) | tied, origin)
-        self.seen, self.training = under("seen.", stored.arrays), stored.facts["training"]
+        self.training_checksums, self.training = under("seen.", stored.arrays), stored.facts["training"]
         self.weights = records.arrays_checksum(weights)
 
     def refuse_other(self, tied: dict[str, Any], origin: object) -> None:
@@ -148,9 +151,9 @@ class Player:
         return path
 
     def handed_out(self) -> Any:
-        """The agent, marked so that `load_player` knows its settings and what it was trained on."""
+        """The agent, marked so that `load_agent` knows its settings and what it was trained on."""
         self.agent.probing = {k: np.asarray(v) if isinstance(v, OwnBeams) else v for k, v in self._probing().items()}
-        vars(self.agent)[_PLAYER] = self
+        vars(self.agent)[_LOADED] = self
         return self.agent
 
     def _probing(self) -> dict[str, Any]:
@@ -165,9 +168,9 @@ def _merged(asked: dict[str, Any], needed: dict[str, Any]) -> dict[str, Any]:
     return asked | needed
 
 
-def maker_of(agent: Any) -> Player | None:
+def maker_of(agent: Any) -> LoadedAgent | None:
     """What made an agent, if it is an instance that has been handed out."""
-    return getattr(agent, "__dict__", {}).get(_PLAYER)
+    return getattr(agent, "__dict__", {}).get(_LOADED)
 
 
 def is_instance(agent: Any) -> bool:
@@ -175,7 +178,7 @@ def is_instance(agent: Any) -> bool:
     return agent is not None and not isinstance(agent, str) and not inspect.isclass(agent)
 
 
-def new_player(agent: Any, env_id: str | None, env: dict[str, Any], options: dict[str, Any]) -> Player:
+def new_agent(agent: Any, env_id: str | None, env: dict[str, Any], options: dict[str, Any]) -> LoadedAgent:
     """An agent as its constructor leaves it, with no weights loaded; or an instance as it is."""
     values = read_keywords(env)
     given = {name: values[name] for name in env if env[name] is not None}
@@ -201,15 +204,15 @@ def new_player(agent: Any, env_id: str | None, env: dict[str, Any], options: dic
     # The budget caps every agent, so it is the one option that an agent need not take.
     budget = checked(BUDGET, options.get("budget") if "budget" in accepted else options.pop("budget", None))
     made, options = (agent, {}) if ready else spec.make(settings, options, asked)
-    player = Player(
+    loaded = LoadedAgent(
         spec, made, given, settings, asked, options, budget, came_ready=ready, code=class_checksum(spec.cls)
     )
     if ready:
-        player.attributes = attribute_checksums(agent)
+        loaded.attributes = attribute_checksums(agent)
     if ready and isinstance(own := getattr(agent, "settings", None), Settings):
         for cause in records.differing(beams_of(own), beams_of(settings), beams_of(settings)):
             raise InputError(
                 f"this {spec.name} was made for {cause}; give its class, to have one made for these settings"
             )
-    player.settings  # noqa: B018 - refuses probing that the agent cannot follow
-    return player
+    loaded.settings  # noqa: B018 - refuses probing that the agent cannot follow
+    return loaded

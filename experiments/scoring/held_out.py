@@ -6,7 +6,8 @@ The part `rows` lists the rows that were trained on, and the others are hashes o
 
 import numpy as np
 
-from beam_align.experiments import migrations, slot_hashes
+from beam_align.experiments import migrations
+from beam_align.experiments.scoring import slot_hashes
 from beam_env import Settings
 from beam_env.sources import copies, splits
 from beam_env.sources.recorded import Recorded, rows_of

@@ -12,6 +12,7 @@ import numpy as np
 
 from beam_align.experiments.records import checksum
 from beam_env import Settings
+from beam_env.user_arrays import to_numpy
 
 OWN_PREFIX = "_beam_align"  # of the attributes that this package keeps on a user's agent
 _DEEPEST = 12
@@ -91,7 +92,7 @@ class _Describer:
         return self.describe(type(value), depth) + self._collection(attributes, depth + 1)
 
     def _array(self, value: Any) -> str:
-        array = value if isinstance(value, np.ndarray) else _from_tensor(value)
+        array = to_numpy("an attribute", value)
         content = "objects" if array.dtype.hasobject else checksum(array.tobytes())
         is_weight = array.ndim > 0 and (content in self._weights or getattr(value, "requires_grad", False))
         return f"{array.shape} {'weights' if is_weight else content}"
@@ -129,11 +130,6 @@ class _Describer:
                 used[name] = cell.cell_contents
         parts = function.__code__, function.__defaults__, function.__kwdefaults__, _fixed(used, _has_source(function))
         return "".join(self.describe(part, min(depth, _DEEPEST // 2)) for part in parts)
-
-
-def _from_tensor(tensor: Any) -> np.ndarray:
-    is_bfloat16 = "bfloat16" in str(tensor.dtype)  # which NumPy lacks
-    return (tensor.float() if is_bfloat16 else tensor).numpy(force=True)
 
 
 def _has_source(value: Any) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from beam_align.experiments.intervals import Bootstrap
+from beam_align.experiments.scoring.intervals import Bootstrap
 
 
 @pytest.mark.parametrize(("episodes", "seeds", "seed_spread"), [(200, 1, 0), (8, 1, 0), (200, 3, 0.5), (9000, 1, 0)])

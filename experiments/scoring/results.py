@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from beam_align.agents.files import write_whole
 from beam_align.experiments import migrations
-from beam_align.experiments.metrics import METRICS, MOST_UNHEARD, PERCENTILES, SIZES, Slots, metric_named
 from beam_align.experiments.records import scenario_of
 from beam_align.experiments.report.captions import caption
 from beam_align.experiments.report.tables import Table, html_table, text_table
-from beam_align.experiments.training_range import not_trained_for, training_note
+from beam_align.experiments.scoring.metrics import METRICS, MOST_UNHEARD, PERCENTILES, SIZES, Slots, metric_named
+from beam_align.experiments.scoring.training_range import not_trained_for, training_note
 from beam_env import InputError
+from beam_env.files import write_whole
 from beam_env.settings import PROBING
 from beam_env.tasks.catalogue import task_for
 

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_align.experiments import migrations
-from beam_align.experiments.intervals import Bootstrap, Draws
-from beam_align.experiments.metrics import METRICS, PERCENTILES, metric_named, metrics_of
-from beam_align.experiments.records import plain, scenario_of
+from beam_align.experiments.records import data_name, plain, scenario_of
 from beam_align.experiments.report import exports
 from beam_align.experiments.report.captions import caption
 from beam_align.experiments.report.sheet import TRACKS, Sheet, distinct_label
-from beam_align.experiments.results import Result
-from beam_align.experiments.training_range import training_note
+from beam_align.experiments.scoring.intervals import Bootstrap, Draws
+from beam_align.experiments.scoring.metrics import METRICS, PERCENTILES, metric_named, metrics_of
+from beam_align.experiments.scoring.results import Result
+from beam_align.experiments.scoring.training_range import training_note
 from beam_env import InputError
 from beam_env.errors import unknown
 from beam_env.settings import PROBING
@@ -40,8 +40,10 @@ def incomparable(reference: Result, result: Result) -> str:
     one = scenario_of(reference.facts)
     other = migrations.completed(scenario_of(result.facts), one)
     other["data"] = other["data"] or one["data"]  # format 1 knew its data by `trajectories` alone
-    if one["data"] != other["data"] and one["data"] and other["data"]:
-        return f"its data differs from {reference.facts['settings']['traces']}"
+    differs = {name for name in one.keys() | other.keys() if one.get(name) != other.get(name)}
+    # A function's episodes follow from the settings, so a setting that differs is the better cause.
+    if "data" in differs and one["data"] and (differs == {"data"} or "channel" not in one):
+        return f"its data differs from {data_name(reference.facts)}"
     names = [name for name in dict.fromkeys(("env_id", *one, *other)) if one.get(name) != other.get(name)]
     if "trajectories" in names and set(names) <= {"trajectories", "episodes"}:
         return (

@@ -11,11 +11,12 @@ from tqdm import tqdm
 from beam_align.agents.base import BuiltIn
 from beam_align.agents.learner import Learner
 from beam_align.agents.play import play
-from beam_align.experiments import held_out, migrations
-from beam_align.experiments.players import Player
+from beam_align.experiments import migrations
 from beam_align.experiments.records import provenance
-from beam_align.experiments.results import Result
-from beam_align.experiments.run_folder import claim
+from beam_align.experiments.runs.loaded_agent import LoadedAgent
+from beam_align.experiments.runs.run_folder import claim
+from beam_align.experiments.scoring import held_out
+from beam_align.experiments.scoring.results import Result
 from beam_env import InputError, Settings
 from beam_env.errors import check_whole
 from beam_env.link import row_bytes
@@ -26,25 +27,33 @@ BATCH_ROWS = 1_024
 BATCH_BYTES = 128 * 2**20
 
 
-def played_settings(player: Player, split: str | None = None) -> Settings:
+def played_settings(loaded: LoadedAgent, split: str | None = None) -> Settings:
     """Those of the test split, unless `split` or the user names another."""
-    settings = player.settings.replace(split=split or player.given.get("split", "test"))
-    return settings if "split_seed" in player.given else migrations.with_old_split(settings, player.seen)
+    settings = loaded.settings.replace(split=split or loaded.given.get("split", "test"))
+    return settings if "split_seed" in loaded.given else migrations.with_old_split(settings, loaded.training_checksums)
 
 
-def choose_episodes(player: Player, settings: Settings, episodes: int | None, seed: int) -> Choice:
+def choose_episodes(loaded: LoadedAgent, settings: Settings, episodes: int | None, seed: int) -> Choice:
     """The episodes to play. Of a recording each is played at most once, and never if the agent was trained on it."""
     source = settings.source.load()(settings)
-    excluded = held_out.trained_on(source, player.seen) if player.seen and settings.source.recording else None
+    excluded = (
+        held_out.trained_on(source, loaded.training_checksums)
+        if loaded.training_checksums and settings.source.recording
+        else None
+    )
     return source.choose(episodes, check_whole("seed", seed, 0), excluded)
 
 
 def score(
-    player: Player, episodes: int | None = None, seed: int = 0, split: str | None = None, batch_size: int | None = None
+    loaded: LoadedAgent,
+    episodes: int | None = None,
+    seed: int = 0,
+    split: str | None = None,
+    batch_size: int | None = None,
 ) -> Result:
     """Play an agent, and keep what it earned in every slot."""
-    settings, agent = played_settings(player, split), player.agent
-    numbers, units, trajectories = choose_episodes(player, settings, episodes, seed)
+    settings, agent = played_settings(loaded, split), loaded.agent
+    numbers, units, trajectories = choose_episodes(loaded, settings, episodes, seed)
     state_bytes = np.dtype(agent.state_fields()).itemsize if isinstance(agent, BuiltIn) else 0
     rows = max(1, min(BATCH_ROWS, BATCH_BYTES // (row_bytes(settings) + state_bytes)))
     rows = rows if batch_size is None else check_whole("batch_size", batch_size, 1)
@@ -52,26 +61,26 @@ def score(
     probes, rank, envs = np.zeros(gain.shape, np.int32), np.full(gain.shape, -1, np.int16), None
     if isinstance(agent, BuiltIn):
         agent.rewind()
-    with tqdm(total=len(numbers), desc=player.name, unit=" episodes", leave=False, delay=1, disable=None) as bar:
+    with tqdm(total=len(numbers), desc=loaded.name, unit=" episodes", leave=False, delay=1, disable=None) as bar:
         for start in range(0, len(numbers), rows):
             batch = slice(start, start + rows)
             if envs is None or envs.num_envs != len(numbers[batch]):
                 envs = make_batch(settings, len(numbers[batch]))
-            playing = agent.reading(envs.beam_gains) if player.spec.privileged else agent
+            playing = agent.reading(envs.beam_gains) if loaded.spec.privileged else agent
             _play_batch(envs, playing, seed, numbers[batch], gain[batch], probes[batch], rank[batch])
             snr_db[batch] = served_snr_db(envs.link.best_snr_db(), gain[batch])
-            check_budget(player.name, player.budget, settings, probes[batch])
+            check_budget(loaded.name, loaded.budget, settings, probes[batch])
             bar.update(envs.num_envs)
-    facts = player.record(settings) | {
+    facts = loaded.record(settings) | {
         "source": settings.source.name,
         "reading": settings.source.recording and settings.source.recording.summary(),
         "has_gains": settings.source.has_gains,
-        "privileged": player.spec.privileged,
+        "privileged": loaded.spec.privileged,
         "cost": agent.cost() if isinstance(agent, Learner) else {},
         "seed": int(seed),
         "episodes": len(numbers),
         "trajectories": trajectories,
-        "training": player.training,
+        "training": loaded.training,
         **provenance(),
     }
     played = np.s_[:, : int((~np.isnan(gain)).any(0).sum())]
@@ -133,23 +142,23 @@ def check_budget(name: str, budget: int | None, settings: Settings, probes: np.n
             raise InputError(f"{name} took {used.max()} probes in {where}, where the budget allows {allowed}")
 
 
-def try_budget(player: Player) -> None:
+def try_budget(loaded: LoadedAgent) -> None:
     """Refuse a budget that a built-in agent has no option for and breaks; it does so at once or never."""
-    if player.budget and player.spec.built_in and "budget" not in player.options:
-        score(replace(player, seen={}), 1, split="train")
+    if loaded.budget and loaded.spec.built_in and "budget" not in loaded.options:
+        score(replace(loaded, training_checksums={}), 1, split="train")
 
 
-def evaluation_plan(player: Player, episodes: int | None, seed: int) -> dict[str, Any]:
+def evaluation_plan(loaded: LoadedAgent, episodes: int | None, seed: int) -> dict[str, Any]:
     """The record of an evaluation. Whatever is wrong with it is refused here."""
-    settings = played_settings(player)
-    return player.record(settings) | {
+    settings = played_settings(loaded)
+    return loaded.record(settings) | {
         "seed": seed,
-        "episodes": len(choose_episodes(player, settings, episodes, seed).numbers),
+        "episodes": len(choose_episodes(loaded, settings, episodes, seed).numbers),
     }
 
 
 def score_and_store(
-    player: Player,
+    loaded: LoadedAgent,
     episodes: int | None,
     seed: int,
     batch_size: int | None,
@@ -158,9 +167,9 @@ def score_and_store(
     overwrite: bool,
 ) -> Result:
     """Score an agent, on the validation episodes too if asked, and store the result if there is a folder."""
-    with claim(out, evaluation_plan(player, episodes, seed), overwrite, keeps_weights=False) if out else nullcontext():
-        validation = score(player, episodes, seed, "validation", batch_size) if validate else None
-        result = replace(score(player, episodes, seed, None, batch_size), validation=validation, folder=out)
+    with claim(out, evaluation_plan(loaded, episodes, seed), overwrite, keeps_weights=False) if out else nullcontext():
+        validation = score(loaded, episodes, seed, "validation", batch_size) if validate else None
+        result = replace(score(loaded, episodes, seed, None, batch_size), validation=validation, folder=out)
         if out and validation:
             validation.save(out, "validation")
         if out:

@@ -9,12 +9,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from beam_align.agents.checkpoint import WEIGHTS_FILE
-from beam_align.agents.files import write_whole
 from beam_align.agents.learner import PROGRESS_FILE
 from beam_align.experiments import migrations
 from beam_align.experiments.records import differing, plain, without_folders
 from beam_env import InputError
-from beam_env.traits import READING
+from beam_env.capabilities import READING
+from beam_env.files import write_whole
 
 FORMAT = 3
 LOCK_FILE = ".lock"

@@ -7,19 +7,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
 from beam_align.agents.checkpoint import SHIPPED
-from beam_align.experiments import recorded
-from beam_align.experiments.evaluation import check_budget, score
-from beam_align.experiments.loading import load_player, read_checkpoint
-from beam_align.experiments.metrics import metric_named
-from beam_align.experiments.players import BUDGET, is_instance, maker_of
-from beam_align.experiments.ranking import Board, Ranking, Row, incomparable
+from beam_align.experiments.boards import recorded
+from beam_align.experiments.boards.ranking import Board, Ranking, Row, incomparable
 from beam_align.experiments.records import method_of
 from beam_align.experiments.registry import ORACLE, agent_names, spec_of
 from beam_align.experiments.report.sheet import distinct_label
-from beam_align.experiments.results import Result
+from beam_align.experiments.runs.loaded_agent import BUDGET, is_instance, maker_of
+from beam_align.experiments.runs.loading import load_agent, read_checkpoint
+from beam_align.experiments.scoring.evaluation import check_budget, score
+from beam_align.experiments.scoring.metrics import metric_named
+from beam_align.experiments.scoring.results import Result
 from beam_env import ALIGN, InputError, Settings, make_settings
 from beam_env.errors import unknown
 from beam_env.fields import checked
@@ -43,7 +44,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Contest:
+class BoardConfig:
     """What a leaderboard is asked to show."""
 
     entries: Sequence[Entry] = ()
@@ -54,8 +55,8 @@ class Contest:
     seed: int = 0
     budget: int | None = None
 
-    def at(self, name: str | None, value: Any) -> Contest:
-        """The contest at one value of a setting or of the budget."""
+    def at(self, name: str | None, value: Any) -> BoardConfig:
+        """The config at one value of a setting or of the budget."""
         if name == "budget":
             return replace(self, budget=value)
         return replace(self, env=self.env | {name: value}) if name else self
@@ -94,9 +95,9 @@ class Contest:
         own_budget = checked(BUDGET, options.get("budget", made and made.budget))
         if self.budget is not None:
             options["budget"] = min(checked(BUDGET, self.budget), own_budget or self.budget)
-        player = load_player(entry.agent, entry.checkpoint, self.env_id, self.env | entry.env, options, inherit=False)
-        episodes = DEFAULT_EPISODES if self.episodes is None and not player.chosen.traces else self.episodes
-        return score(player, episodes, self.seed)
+        loaded = load_agent(entry.agent, entry.checkpoint, self.env_id, self.env | entry.env, options, inherit=False)
+        episodes = DEFAULT_EPISODES if self.episodes is None and not loaded.chosen.traces else self.episodes
+        return score(loaded, episodes, self.seed)
 
     def check_stored(self, result: Result, label: str) -> None:
         """Refuse a result that the agent would not have given under this board's budget."""
@@ -130,23 +131,23 @@ class _Curve(NamedTuple):
     pools: bool = False  # whether further seeds of the same training join it
 
 
-def build_board(contest: Contest, over: Mapping[str, Sequence[Any]] | None = None, metric: str = "reward") -> Board:
+def build_board(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None = None, metric: str = "reward") -> Board:
     """Play every entry at every point. Whatever cannot play a point is left out of it, aloud.
 
     An agent that the user named, and that can play no point, is an error.
     """
     metric_named(metric)
-    name, values = _axis(contest, over)
-    points = [contest.at(name, value) for value in values]
+    name, values = _axis(config, over)
+    points = [config.at(name, value) for value in values]
     settings = [point.settings() for point in points]
     if name == "budget" and points[0].at("budget", None).reference().gain.shape[1] == 1:
         raise InputError("a budget caps the slots after the first, and these have only one; vary num_first_probes")
-    for wrong in set(contest.only or ()) - set(agent_names(contest.env_id)):
-        raise unknown("agent", wrong, agent_names(contest.env_id))
-    asked = [entry for entry in _with_classes(contest) if entry.agent != ORACLE]
+    for wrong in set(config.only or ()) - set(agent_names(config.env_id)):
+        raise unknown("agent", wrong, agent_names(config.env_id))
+    asked = [entry for entry in _with_classes(config) if entry.agent != ORACLE]
     taken = [ORACLE, *(entry.agent for entry in asked if isinstance(entry.agent, str) and not entry.checkpoint)]
     names = [
-        one for one in agent_names(contest.env_id) if one not in taken and (contest.only is None or one in contest.only)
+        one for one in agent_names(config.env_id) if one not in taken and (config.only is None or one in config.only)
     ]
     references = [point.reference() for point in points]
     curves = [_Curve(ORACLE, [Row([reference], ORACLE) for reference in references])]
@@ -166,9 +167,9 @@ def build_board(contest: Contest, over: Mapping[str, Sequence[Any]] | None = Non
             if len(errors) < len(points):
                 _add(curves, entry, rows)
                 left_out += errors
-            elif entry in asked or (contest.only and not entry.label):
+            elif entry in asked or (config.only and not entry.label):
                 raise InputError(errors[0])
-            elif spec_of(entry.agent, contest.env_id).plays_at_once:
+            elif spec_of(entry.agent, config.env_id).plays_at_once:
                 left_out.append(errors[0])
             else:
                 untrained.append(entry.agent)
@@ -178,13 +179,13 @@ def build_board(contest: Contest, over: Mapping[str, Sequence[Any]] | None = Non
     for number, value in enumerate(values):
         played = [row._replace(label=curve.label) for curve in curves if (row := curve.rows[number])]
         rankings.append((value, Ranking(played)))
-    return Board(rankings, name, metric, contest.budget, left_out, contest.inputs(over), contest.num_first_probes)
+    return Board(rankings, name, metric, config.budget, left_out, config.inputs(over), config.num_first_probes)
 
 
-def _with_classes(contest: Contest) -> list[Entry]:
+def _with_classes(config: BoardConfig) -> list[Entry]:
     """The entries. A user's class that needs weights is no row, but says which code plays its checkpoints."""
-    entries = list(contest.entries)
-    for named in contest.entries:
+    entries = list(config.entries)
+    for named in config.entries:
         if named.agent is None or named.checkpoint or is_instance(named.agent):
             continue
         is_users = not isinstance(named.agent, str) or ":" in named.agent
@@ -195,12 +196,12 @@ def _with_classes(contest: Contest) -> list[Entry]:
                 with suppress(InputError):
                     read_checkpoint(Path(entry.checkpoint).expanduser(), named.agent)
                     entries[place] = replace(entry, agent=named.agent)
-        if any(entry.agent is named.agent and entry not in contest.entries for entry in entries):
+        if any(entry.agent is named.agent and entry not in config.entries for entry in entries):
             entries.remove(named)
     return entries
 
 
-def _axis(contest: Contest, over: Mapping[str, Sequence[Any]] | None) -> tuple[str | None, list[Any]]:
+def _axis(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None) -> tuple[str | None, list[Any]]:
     if over is None:
         return None, [None]
     if not isinstance(over, Mapping) or len(over) != 1:
@@ -208,11 +209,11 @@ def _axis(contest: Contest, over: Mapping[str, Sequence[Any]] | None) -> tuple[s
     ((key, given),) = over.items()
     name, values = (
         key.removeprefix("env."),
-        [given] if isinstance(given, str) or not hasattr(given, "__len__") else list(given),
+        list(given) if np.iterable(given) and not isinstance(given, str) else [given],
     )
     if not 0 < len(values) <= MOST_POINTS or len(set(map(repr, values))) < len(values):
         raise InputError(f"over needs 1 to {MOST_POINTS} different values of {name}")
-    if (contest.budget if name == "budget" else contest.env.get(name)) is not None:
+    if (config.budget if name == "budget" else config.env.get(name)) is not None:
         raise InputError(f"{name} is given twice: by itself, and in over")
     return name, values
 
@@ -220,12 +221,12 @@ def _axis(contest: Contest, over: Mapping[str, Sequence[Any]] | None) -> tuple[s
 def _built_in(names: list[str], settings: Settings) -> Iterator[Entry]:
     """Each of these agents, and again on the wide track if it has weights for that."""
     s = settings
-    chooses = s.source.has_channels and not (s.fixed_probes or s.source.planar or s.is_changed("probe_codebook"))
+    chooses = s.source.has_channels and not (s.fixed_probes or s.source.covers_sector or s.is_changed("probe_codebook"))
     for name in names:
         yield Entry(name)
         if (
             chooses
-            and "wide" in s.task.answers.get("probe_codebook", ["wide"])
+            and "wide" in s.task.supported.get("probe_codebook", ["wide"])
             and (SHIPPED / f"{name}-wide.safetensors").exists()
         ):
             yield Entry(name, env={"probe_codebook": "wide"}, label=f"{name} (wide)")
@@ -236,20 +237,20 @@ def _label(entry: Entry, result: Result) -> str:
     return entry.label or result.facts["agent"] + (f" ({Path(place).resolve().name})" if place else "")
 
 
-def _row(entry: Entry, contest: Contest, reference: Result) -> Row:
+def _row(entry: Entry, config: BoardConfig, reference: Result) -> Row:
     """An entry's row at one point: its recorded results if those are for this board, or else played now."""
     by_name = isinstance(entry.agent, str) and not (entry.checkpoint or entry.env or entry.options)
-    if by_name and (stored := _recorded(entry.agent, reference, contest)):
+    if by_name and (stored := _recorded(entry.agent, reference, config)):
         return Row(stored, entry.label or entry.agent, recorded=True)
-    result = contest.play(entry).first(len(reference.gain))
+    result = config.play(entry).first(len(reference.gain))
     label = _label(entry, result)
-    if cause := incomparable(reference, result) or _other_first_probes(result, contest):
+    if cause := incomparable(reference, result) or _other_first_probes(result, config):
         raise InputError(f"cannot rank {label} on this leaderboard: {cause}")
     return Row([result], label)
 
 
-def _other_first_probes(result: Result, contest: Contest) -> str:
-    wanted, settings = contest.num_first_probes, result.facts["settings"]
+def _other_first_probes(result: Result, config: BoardConfig) -> str:
+    wanted, settings = config.num_first_probes, result.facts["settings"]
     if wanted is None or settings.get("fixed_probes") or settings.get("num_first_probes") == wanted:
         return ""
     return f"its num_first_probes is {settings.get('num_first_probes')}, not {wanted}"
@@ -278,19 +279,19 @@ def _methods(rows: list[Row | None]) -> list[str | None]:
     return [row and method_of(row.results[0].facts) for row in rows]
 
 
-def _recorded(agent: str, reference: Result, contest: Contest) -> list[Result]:
+def _recorded(agent: str, reference: Result, config: BoardConfig) -> list[Result]:
     """An agent's recorded results, one for each seed, if they are for this board. A budget must be taken in full."""
 
     def fits(result: Result) -> bool:
-        return not (incomparable(reference, result) or _other_first_probes(result, contest))
+        return not (incomparable(reference, result) or _other_first_probes(result, config))
 
     results = recorded.row(agent, len(reference.gain), fits)
-    if contest.budget is not None:
+    if config.budget is not None:
         try:
             for result in results:
-                check_budget(agent, contest.budget, contest.settings(), result.probes)
+                check_budget(agent, config.budget, config.settings(), result.probes)
         except InputError:
             return []
-        if not all(result.probes[:, 1:].size and (result.probes[:, 1:] == contest.budget).all() for result in results):
+        if not all(result.probes[:, 1:].size and (result.probes[:, 1:] == config.budget).all() for result in results):
             return []
     return results

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from beam_env import Settings
+from beam_env.capabilities import OF_RECORDINGS
 from beam_env.settings import FIRST_PROBES
-from beam_env.traits import OF_RECORDINGS
 
 ANY = None
-_NEVER_MARKED = {"split", "probe_codebook", "rounds", "warmup_slots", *OF_RECORDINGS}
+_NEVER_MARKED = {"split", "channel", "probe_codebook", "rounds", "warmup_slots", *OF_RECORDINGS}
 _ANY_SET_B = dict.fromkeys(("slots", "fixed_probes", "probe_cost", *FIRST_PROBES), ANY)
 # The settings that an agent's training covers besides its own: always, and with the option `varied`.
 ALWAYS_COVERED: dict[str, dict[str, Any]] = {"rsrp-mlp": _ANY_SET_B, "rsrp-interpolation": _ANY_SET_B}
@@ -41,9 +41,10 @@ def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
         return []
     played, trained = facts["settings"], training["settings"]
     both_known = facts["data"] and training["data"]
-    if ("traces" in played) != ("traces" in trained) or (both_known and facts["data"] != training["data"]):
+    other_data = both_known and facts["data"] != training["data"]
+    if ("traces" in played) != ("traces" in trained) or (other_data and "traces" in played):
         return ["traces"]
-    if played.get("channel", Settings.channel) != trained.get("channel", Settings.channel):
+    if not both_known and played.get("channel", Settings.channel) != trained.get("channel", Settings.channel):
         return ["channel"]
     covered = {"slots": (1, trained["slots"])} | ALWAYS_COVERED.get(facts["agent"], {})
     if training["recipe"].get("varied"):
@@ -56,6 +57,8 @@ def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
             continue
         if name not in covered or not _within(value, covered[name]):
             names.append(name)
+    if other_data and all(trained.get(name) == value for name, value in played.items() if name not in _NEVER_MARKED):
+        names.append("channel")  # another function; with other settings, its checksum differs in any case
     trained_budget = training["options"].get("budget")
     if trained_budget is not None and facts["options"].get("budget", trained_budget) != trained_budget:
         names.append("budget")

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from beam_align.experiments.ranking import Board
+from beam_align.experiments.boards.ranking import Board
 from beam_align.experiments.records import without_folders
-from beam_align.experiments.results import Result
+from beam_align.experiments.scoring.results import Result
 from beam_env.errors import unknown
 
 MODES = ("auto", "offline", "off")

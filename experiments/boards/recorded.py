@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from beam_align.agents.files import write_whole
-from beam_align.experiments.evaluation import served_snr_db
-from beam_align.experiments.results import Result
+from beam_align.experiments.scoring.evaluation import served_snr_db
+from beam_align.experiments.scoring.results import Result
 from beam_env import dataset
+from beam_env.files import write_whole
 from beam_env.settings import PROBING
 
 FORMAT = 2
-FILE = Path(__file__).with_suffix(".npz")
+FILE = Path(__file__).parents[1] / "recorded.npz"
 
 
 @cache

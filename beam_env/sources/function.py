@@ -1,0 +1,95 @@
+"""A user's function as a source: `channel(rng, settings)` gives the channel of one episode."""
+
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from beam_env.capabilities import SCATTERING, SITE
+from beam_env.errors import InputError, shown
+from beam_env.importing import import_named
+from beam_env.recording import check_channels
+from beam_env.settings import PROBING, Settings
+from beam_env.sources.base import Episodes, Source
+from beam_env.sources.channels import Beamformer
+from beam_env.user_arrays import to_numpy
+
+FIRST_EPISODES = 16  # by which a result knows the function
+
+
+class Function(Source):
+    """An endless source. Each episode's random generator follows from its split, its seed and its number."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.name = settings.channel_name
+        self.function = import_named(settings.channel) if isinstance(settings.channel, str) else settings.channel
+        if not callable(self.function):
+            raise InputError(f"channel: {self.name} is {shown(self.function)}, not a function")
+        # Every agent must meet the same channel, so the function sees nothing of how it is probed.
+        self._shown = settings.replace(**dict.fromkeys(name for name in PROBING if name not in settings.task.unused))
+        self._shape = settings.slots + settings.delay_slots, settings.num_antennas
+        self._beamformer = Beamformer(settings)
+        self._check_function()
+
+    def fill(self, episodes: Episodes, rows: np.ndarray) -> None:
+        step = self._beamformer.rows_at_once(1)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            channels = self._channels(episodes.key[part].view(np.uint64).tolist(), self._shown)
+            self._beamformer.write(channels[:, :, None], episodes, part)
+
+    def checksum(self) -> str:
+        """A checksum of its first episodes, by which a result knows it."""
+        channels = self._channels(list(range(FIRST_EPISODES)), self._shown.replace(split=None))
+        return blake2b(channels.tobytes(), digest_size=8).hexdigest()
+
+    def _channels(self, keys: list[int], settings: Settings) -> np.ndarray:
+        """The channels [episodes, slots, antennas] for these keys."""
+        channels = np.empty((len(keys), *self._shape), np.complex64)
+        for row, key in enumerate(keys):
+            returned = self.function(np.random.default_rng(key), settings)
+            if not (type(returned) is np.ndarray and returned.shape == self._shape and returned.dtype.kind == "c"):
+                returned = self._converted(returned)
+            channels[row] = returned
+        slots, antennas = self._shape
+        label = f"the channel function {self.name}"
+        if not check_channels(label, channels.reshape(-1, antennas), np.full(len(keys), slots)).all():
+            raise InputError(f"{label} returned an episode of only zeros, in which no beam is the best")
+        return channels
+
+    def _converted(self, returned: Any) -> np.ndarray:
+        array = to_numpy(f"what the channel function {self.name} returns", returned)
+        slots, antennas = self._shape
+        if array.dtype.kind != "c" or array.shape not in (self._shape, (slots, *self.settings.array.shape)):
+            raise InputError(
+                f"the channel function {self.name} must return complex numbers of shape [slots + delay_slots, "
+                f"antennas] = [{slots}, {antennas}], not {array.dtype} of shape {array.shape}. Take those sizes from "
+                "its settings, or give the settings slots and antennas"
+            )
+        return array.reshape(self._shape)
+
+    def _check_function(self) -> None:
+        """Refuse a function whose episodes cannot be played again, and a setting that it ignores."""
+        first = self._channels([0], self._shown)
+        if not np.allclose(first, self._channels([0], self._shown), 0, 1e-4 * np.abs(first).max()):
+            raise InputError(
+                f"the channel function {self.name} gives another channel each time, so agents could not be compared "
+                "on the same episodes. Draw all random numbers from its argument rng"
+            )
+        unread = {name for name in SITE | SCATTERING if self.settings.is_changed(name)}
+        if "speed_mps" in unread:
+            unread.discard("acceleration_mps2")  # which follows the speed in the scenarios
+
+        class Watched(Settings):
+            def __getattribute__(self, name: str) -> Any:
+                unread.discard(name)
+                return super().__getattribute__(name)
+
+        watched = object.__new__(Watched)
+        vars(watched).update(vars(self._shown))
+        for key in range(FIRST_EPISODES):
+            if unread:
+                self._channels([key], watched)
+        if unread:
+            raise InputError(f"{min(unread)} does not apply to the channel function {self.name}, which never reads it")

@@ -1,0 +1,1 @@
+"""Leaderboards: which rows they have, and how those are ranked."""

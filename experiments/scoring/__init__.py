@@ -1,0 +1,1 @@
+"""Playing an agent on fixed episodes, and the metrics and intervals of its result."""
