@@ -54,13 +54,13 @@ class WandererWithScores(Wanderer):
         return np.array([self.dice(step, beam).choices(range(4), k=self.narrow_beams) for step, beam in state])
 
 
+@dataclass
 class Follower:
     """Measures the first `probes` beams, and serves `shift` beams beside the strongest. It ignores any budget."""
 
-    def __init__(self, probes=3, shift=0, narrow_beams=16):
-        self.probes = probes
-        self.shift = shift
-        self.narrow_beams = narrow_beams
+    probes: int
+    shift: int
+    narrow_beams: int
 
     def initial_state(self, batch):
         return np.zeros(batch, int)

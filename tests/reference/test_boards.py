@@ -33,13 +33,18 @@ AXES = {
 UNCHANGED = DEFAULTS | {"tx_power_dbm": 15, "delay_slots": 0, "measurement": "complex", "fixed_probes": False}
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Entry:
     given: Any  # what the leaderboard gets
     alone: dict  # the arguments with which `evaluate` plays it
     made_with: dict | None = None  # of a stored result: its settings that differ from the board's defaults
     budget_option: int | None = None  # of a stored result whose agent has that option
     method: str | None = None  # without labels, the runs of one method share a row
+
+    def __repr__(self):
+        if self.made_with is not None:
+            return f"stored result of {self.alone} with {self.made_with}"
+        return repr(self.given)
 
 
 def plain(agent):
