@@ -37,7 +37,7 @@ def one_of(*values):
 
 
 ANY_SOURCE = {
-    "probe_cost": one_of(0.0, 0.03, 0.3),  # at 0.3, four probes take more than the whole slot
+    "probe_cost": one_of(0.3, 0.03, 0.0),  # at 0.3, four probes take more than the whole slot
     "split": one_of(*SPLITS),
 }
 ALIGNMENT = {
