@@ -55,6 +55,7 @@ def with_options(agent, **options):
     return Entry({"agent": agent, **options}, {"agent": agent, **options})
 
 
+ORACLE = plain("oracle")
 PLAYED = {
     "name": plain("power-ratio"),
     "name with a budget option": plain("neighbour-search"),
@@ -158,10 +159,12 @@ def curves_by_label(board, values, metrics):
     return {label: tuple(curve) for label, curve in curves.items()}
 
 
-def sharing_a_row(entries):
+def sharing_a_row(entries, points):
+    """Runs of one method share a row if they can play the same points."""
     groups = {}
     for index, entry in enumerate(entries):
-        groups.setdefault(entry.method or index, []).append(entry)
+        plays = tuple(row is not None for row in expected_curve([entry], points))
+        groups.setdefault((entry.method or index, plays), []).append(entry)
     return list(groups.values())
 
 
@@ -219,15 +222,14 @@ def plans(draw, stored):
     return Plan({}, entries, runs, keywords, over)
 
 
-ORACLE = plain("oracle")
+def as_the_oracle_plays(point):
+    """The oracle takes no first probes, unless they are fixed."""
+    return point if point.get("fixed_probes") else point | {"num_first_probes": None}
 
 
-@seeded(150)
-@given(data=st.data())
-def test_each_row_is_what_evaluate_gives_for_its_entry_alone(stored, data):
-    plan = data.draw(plans(stored))
+def check_board(plan):
     points = plan.points()
-    oracle = expected_curve([ORACLE], points)
+    oracle = expected_curve([ORACLE], map(as_the_oracle_plays, points))
     over_budget_with_one_slot = "budget" in (plan.over or {}) and plan.keywords["slots"] == 1
     if over_budget_with_one_slot or None in oracle:
         with pytest.raises(InputError, match="budget"):
@@ -242,13 +244,18 @@ def test_each_row_is_what_evaluate_gives_for_its_entry_alone(stored, data):
 
     board = playable.board()
     values = next(iter(plan.over.values())) if plan.over else [None]
-    found = curves_by_label(board, values, metrics_alone(ORACLE, frozenset(points[0].items())))
+    found = curves_by_label(board, values, metrics_alone(ORACLE, frozenset(DEFAULTS.items())))
     assert found.pop("oracle") == oracle
     for label, entry in playable.labelled.items():
         assert found.pop(label) == expected_curve([entry], points), label
     # The board chooses the other labels. Whatever they are, each must follow one entry through all points.
-    expected = [expected_curve(group, points) for group in sharing_a_row(playable.unlabelled + playable.runs)]
+    groups = sharing_a_row(playable.unlabelled + playable.runs, points)
+    expected = [expected_curve(group, points) for group in groups]
     assert Counter(found.values()) == Counter(expected)
 
     entries = [*playable.labelled.values(), *playable.unlabelled, *playable.runs]
     assert len(board.left_out) == sum(expected_curve([entry], points).count(None) for entry in entries)
+
+
+def test_each_row_is_what_evaluate_gives_for_its_entry_alone(stored):
+    seeded(150)(given(plans(stored))(check_board))()
