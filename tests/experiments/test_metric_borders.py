@@ -1,4 +1,4 @@
-"""Two borders at which the metrics must agree with their definitions."""
+"""Rare cases that the comparison with the slow reference found, kept here whatever it draws."""
 
 import numpy as np
 
@@ -36,3 +36,10 @@ def test_a_wider_beam_that_counts_for_top1_counts_for_top2_too():
     hits = result.gain >= 1
     assert hits.any()
     assert (result.rank[hits] == 0).all()
+
+
+def test_the_widest_beam_can_be_scored_where_the_wider_beams_outnumber_the_narrow_ones():
+    """The levels of 2, 3, 5 and 9 beams hold one more than the 18 narrow ones."""
+    beams = {"narrow_beams": 18, "wide_beams": 9, "probe_codebook": "hierarchical"}
+    result = evaluate(Constant([0, 1], 18), "BeamAccess-v0", slots=3, episodes=2, **beams)
+    assert result.metrics["top2"] is not None

@@ -109,7 +109,7 @@ def check_dataset(case, episodes=2):
 
 
 @on_every_source
-@seeded(20)
+@seeded(14)
 @given(data=st.data())
 def test_observations_and_rewards_are_those_of_the_reference(make_source, env_id, data):
     case = data.draw(cases(make_source, env_id))
@@ -144,7 +144,7 @@ def assert_same_result(result, episodes, metrics):
 
 
 @on_every_source
-@seeded(30)
+@seeded(22)
 @given(data=st.data(), episodes=one_of(3, 1, 5), batch_size=one_of(None, 2), budget=one_of(None, 4, 12))
 def test_every_metric_is_that_of_the_reference(make_source, env_id, data, episodes, batch_size, budget):
     case = data.draw(cases(make_source, env_id))

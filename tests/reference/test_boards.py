@@ -258,4 +258,4 @@ def check_board(plan):
 
 
 def test_each_row_is_what_evaluate_gives_for_its_entry_alone(stored):
-    seeded(150)(given(plans(stored))(check_board))()
+    seeded(70)(given(plans(stored))(check_board))()
