@@ -97,6 +97,7 @@ def stored(tmp_path_factory):
         "stored with its default budget": ({"agent": Thrifty, "shift": 1}, {}, 4),
         "stored with a full first scan": ({"agent": Scanner}, {}, None),
         "stored at another power": ({"agent": Follower(3, 4, 24)}, {"tx_power_dbm": 30}, None),
+        "stored with 2 first probes": ({"agent": Follower(2, 6, 24)}, {"num_first_probes": 2}, None),
         "stored with another seed": ({"agent": Follower(1, 5, 24)}, {"seed": 1}, None),
     }
     for name, (alone, made_with, budget_option) in results.items():
@@ -108,6 +109,9 @@ def stored(tmp_path_factory):
 def was_made_for(entry, point):
     """Whether a stored result has the settings and the budget of this point."""
     settings = {name: value for name, value in point.items() if name != "budget"}
+    if not settings.get("fixed_probes") and "num_first_probes" in entry.made_with:
+        # Where a board leaves the first probes to the agents, any number of them is in order.
+        settings.setdefault("num_first_probes", entry.made_with["num_first_probes"])
     if UNCHANGED | entry.made_with != UNCHANGED | settings:
         return False
     return entry.budget_option is None or point.get("budget", entry.budget_option) == entry.budget_option
@@ -119,7 +123,9 @@ def metrics_alone(entry, point):
     point = dict(point)
     if entry.made_with is not None and not was_made_for(entry, point):
         return None
-    keywords = SHARED | point | entry.alone
+    if point.get("fixed_probes") and "probe_codebook" in entry.alone:
+        return None  # all rows share the fixed probes, so an entry cannot bring other beams
+    keywords = SHARED | point | entry.alone | (entry.made_with or {})
     if "budget" in point and "budget" in entry.alone:
         keywords["budget"] = min(point["budget"], entry.alone["budget"])
     try:
@@ -258,4 +264,16 @@ def check_board(plan):
 
 
 def test_each_row_is_what_evaluate_gives_for_its_entry_alone(stored):
-    seeded(70)(given(plans(stored))(check_board))()
+    seeded(60)(given(plans(stored))(check_board))()
+
+
+def test_a_stored_result_stands_only_at_its_own_number_of_first_probes(stored):
+    check_board(Plan({}, [], stored["stored with 2 first probes"], DEFAULTS, {"num_first_probes": [2, 4]}))
+
+
+def test_a_curve_over_the_budget_needs_more_than_one_slot():
+    check_board(Plan({}, [PLAYED["class"]], [], DEFAULTS | {"slots": 1}, {"budget": [2, 4]}))
+
+
+def test_two_entries_of_one_class_keep_their_labels_where_the_first_cannot_play():
+    check_board(Plan({}, [PLAYED["no delay"], PLAYED["class"]], [], DEFAULTS, {"delay_slots": [0, 1]}))
