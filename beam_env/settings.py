@@ -73,7 +73,7 @@ def _shape(spec: Field[Any], value: Any) -> Shape:
     if isinstance(value, str) and (grid := re.fullmatch(r"(\d+)[xX](\d+)", value)):
         value = int(grid[1]), int(grid[2])
     sides = convert(spec, tuple[int, ...], value)
-    shape = sides[-1] if sides[:-1] in ((), (1,)) and sides else sides  # a single row is a number
+    shape = sides[0] if len(sides) == 1 else sides
     if len(sides) not in (1, 2) or not 2 <= size_of(shape) <= spec.metadata["high"]:
         raise InputError(f"{spec.name} must be a number or (rows, columns), 2 to 1,024 in all, not {shown(value)}")
     return shape
@@ -328,6 +328,9 @@ def resolve(
         _refuse_link_budget(given.keys() & LINK_BUDGET)
     if given.keys() & FIRST_PROBES:
         values |= {name: given.get(name) for name in FIRST_PROBES}
+    for name in ("antennas", "narrow_beams", "wide_beams"):
+        if not source.covers_sector and shape_of(values[name])[0] == 1:
+            values[name] = size_of(values[name])  # a line is a plane of one row
     own = given.get("serve_codebook")
     if (
         isinstance(own, OwnBeams)

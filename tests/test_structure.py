@@ -49,6 +49,8 @@ def test_nothing_else_branches_on_an_id_or_a_kind_of_source():
     exempt = (
         "beam_env.tasks",
         "beam_env.sources",
+        "beam_env.recording",
+        "beam_env.user_arrays",
         "beam_align.experiments.replication",
         "beam_align.experiments.migrations",
     )

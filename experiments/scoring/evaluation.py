@@ -110,9 +110,8 @@ def _play_batch(
         gain[at], probes[at] = step.gain[rows], step.probes[rows]
         if callable(getattr(agent, "scores", None)) and (scores := agent.scores(step.state)) is not None:
             labels = link.episodes.gains[rows, slot[rows] + link.settings.delay_slots]
-            rank[at] = _rank_of_best(
-                _checked(scores, (len(slot), labels.shape[1]))[rows], link.task.served()[rows], labels
-            )
+            scores = _checked(scores, (len(slot), labels.shape[1]))[rows]
+            rank[at] = np.where(step.gain[rows] >= 1, 0, _rank_of_best(scores, link.task.served()[rows], labels))
         slot[rows] += 1
 
 
@@ -125,11 +124,11 @@ def _checked(scores: Any, shape: tuple[int, int]) -> np.ndarray:
 
 def _rank_of_best(scores: np.ndarray, served: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """How many beams the agent puts before a best one. The served beam comes first, and ties go by index."""
-    beams, rows = np.arange(scores.shape[1]), np.arange(len(scores))
+    beams = np.arange(scores.shape[1])
     best = np.where(labels >= 1, np.maximum(scores, -1e300), -np.inf).argmax(-1)[:, None]
     own = np.take_along_axis(scores, best, -1)
     before = (scores > own) | ((scores == own) & (beams < best)) | (beams == served[:, None])
-    return np.where((served >= 0) & (labels[rows, served] >= 1), 0, before.sum(-1))
+    return before.sum(-1)
 
 
 def check_budget(name: str, budget: int | None, settings: Settings, probes: np.ndarray) -> None:

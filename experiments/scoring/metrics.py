@@ -9,6 +9,7 @@ from beam_env.errors import unknown
 from beam_env.kernels.layout import reward
 
 WORST_LOSS_DB = 30.0
+WITHIN_1DB = 10**-0.1 * (1 - 1e-5)  # a loss of exactly 1 dB counts, however float32 rounds it
 MOST_UNHEARD = 0.01  # if more of the served beams were unheard, the loss is not known
 
 
@@ -61,7 +62,7 @@ METRICS = {
     "top1": Metric("top1", "Top-1 accuracy", 3, True, "hit", lambda s: s.hit),
     "top2": Metric("top2", "Top-2/1 accuracy", 3, True, "rank", lambda s: s.rank < 2),
     "top4": Metric("top4", "Top-4/1 accuracy", 3, True, "rank", lambda s: s.rank < 4),
-    "within_1db": Metric("within 1 dB", "Share within 1 dB", 3, True, "gain", lambda s: s.gain >= 10**-0.1),
+    "within_1db": Metric("within 1 dB", "Share within 1 dB", 3, True, "gain", lambda s: s.gain >= WITHIN_1DB),
     "snr_db": Metric("SNR dB", "SNR (dB)", 2, True, "snr_db", lambda s: s.snr_db),
     "spectral_efficiency": Metric("bit/s/Hz", "Spectral efficiency (bit/s/Hz)", 2, True, "snr_db", _efficiency),
     "net_spectral_efficiency": Metric(

@@ -23,7 +23,7 @@ def test_resolved_settings_open_no_file(site_file):
     settings = make_settings(traces=site_file)
     site_file.unlink()
     assert settings.replace(first_probes=[3], split="test").narrow_beams == 64
-    with pytest.raises(ValueError, match="cannot answer slots"):
+    with pytest.raises(ValueError, match="slots=3 is not supported"):
         settings.replace(slots=3)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_env.array import size_of
+from beam_env.array import shape_of, size_of
 from beam_env.errors import InputError
 from beam_env.recording import FORMAT, Recording
 from beam_env.sources.readers import saved
@@ -36,6 +36,8 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
         if first != last:
             raise InputError(f"{file} has {last} antennas, but {files[0].name} has {first}")
     antennas = grid_of(f"the antennas of {path}", (1, *parts[0].shape[2:])[-2:], MOST_ANTENNAS)
+    if parts[0].ndim == 4:  # the beams of a plane cover a sector, even if it has one row
+        antennas = shape_of(antennas)
     lengths = np.concatenate([np.full(len(part), part.shape[1]) for part in parts])
     values = np.concatenate([part.reshape(-1, size_of(antennas)) for part in parts], dtype=np.complex64)
     reading = {"layout": "ray-traced channels", "passes_from": "episode"}

@@ -140,7 +140,7 @@ def test_two_seeds_share_no_episode(cli):
         ("evaluate --agent hold --env_id=BeamAlign3GPP-v0 --env.scenario=bm-case2", "one round"),
         ("evaluate --agent strongest --env_id=BeamAlign3GPP-v0 --env.scenario=bm-case1 --budget 8", "below the 16"),
         ("evaluate --agent neural-tracker --env_id=BeamAlign3GPP-v0", "line of elements"),
-        ("evaluate --agent random --env_id=BeamAccess-v0 --env.channel=uma", "cannot answer channel"),
+        ("evaluate --agent random --env_id=BeamAccess-v0 --env.channel=uma", "not supported in BeamAccess-v0"),
         ("inspect", "needs a file"),
         ("leaderboard --env.rounds=2", "each agent chooses"),
         ("leaderboard --runs nothing", "no finished result"),

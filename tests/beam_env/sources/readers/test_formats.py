@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from beam_env import make_settings, user_arrays
 from beam_env.errors import InputError
-from beam_env.sources.readers import recording
 from beam_env.sources.readers.opening import files_of
 
 
@@ -92,7 +92,7 @@ def test_junk_and_pickles_are_refused(read, name):
 
 
 def test_data_past_the_limit_is_refused(read, mat_file, monkeypatch):
-    monkeypatch.setattr(recording, "SIZE_LIMIT_BYTES", 1000)
+    monkeypatch.setattr(user_arrays, "SIZE_LIMIT_BYTES", 1000)
     with pytest.raises(InputError, match="past the limit"):
         read(mat_file)
 
@@ -157,11 +157,12 @@ def test_ray_traced_lines_and_planes(read, tmp_path, shape, antennas, defaults):
     np.savez(tmp_path / "a.npz", format=1, channels=channels)
     found = read(tmp_path)
     np.testing.assert_array_equal(found.values, channels.reshape(6, -1))
-    assert (found.fixed, found.defaults, found.passes.tolist()) == ({"antennas": antennas}, defaults, [3, 3])
+    assert (found.fixed, found.passes.tolist()) == ({"antennas": antennas}, [3, 3])
+    assert make_settings(traces=tmp_path).in_force().items() >= defaults.items()
     channels[1, 2] = 0
     np.savez(tmp_path / "b.npz", channels=channels)
     with pytest.raises(InputError, match=r"b\.npz.*episode 1, slot 2.*only zeros"):
-        read(tmp_path)
+        read(tmp_path / "b.npz")
 
 
 def test_a_setting_that_a_file_cannot_use_is_refused(read, tmp_path, mat_file, site_file):

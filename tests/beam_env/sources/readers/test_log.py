@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from beam_env import user_arrays
 from beam_env.errors import InputError
-from beam_env.sources.readers import frames, recording
+from beam_env.sources.readers import frames
 from beam_env.sources.readers import text as text_reader
 
 START = datetime(2026, 3, 14, 11, 59, 59)
@@ -325,7 +326,7 @@ def test_the_summary_is_one_line(read, drive):
 
 
 def test_the_size_limit_holds_for_what_a_file_unpacks_to(read, drive, monkeypatch):
-    monkeypatch.setattr(recording, "SIZE_LIMIT_BYTES", 100_000)
+    monkeypatch.setattr(user_arrays, "SIZE_LIMIT_BYTES", 100_000)
     for content, name, settings in (
         (pl.DataFrame({"beam": [0] * 10_000}), "log.parquet", {}),
         (pl.DataFrame({"rsrp": np.zeros((100, 1000))}), "log.parquet", {}),
