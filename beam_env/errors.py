@@ -1,7 +1,7 @@
 """The error for a user's mistake."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
@@ -24,6 +24,13 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     nearest = get_close_matches(str(name).lower(), names, n=3, cutoff=0.5)
     hint = f"did you mean {' or '.join(nearest)}?" if nearest else f"choose from: {', '.join(names) or 'none'}"
     return InputError(f"unknown {kind} {shown(name)}; {hint}")
+
+
+def refuse_unknown(kind: str, names: Iterable[object], known: Collection[str]) -> None:
+    """Raise the error for the first of these names that does not exist."""
+    for name in names:
+        if name not in known:
+            raise unknown(kind, name, known)
 
 
 def check_whole(name: str, value: Any, low: int) -> int:

@@ -8,7 +8,8 @@ from typing import Any
 
 from beam_align.agents.base import Agent
 from beam_align.experiments import training
-from beam_align.experiments.boards.building import BoardConfig, Entry, build_board
+from beam_align.experiments.boards.building import build_board
+from beam_align.experiments.boards.config import BoardConfig, Entry
 from beam_align.experiments.boards.ranking import Board
 from beam_align.experiments.registry import agent_names
 from beam_align.experiments.runs.loading import load_agent

@@ -18,7 +18,7 @@ from beam_env import InputError, Settings, make_settings
 from beam_env.blas import product
 from beam_env.capabilities import READING
 from beam_env.sources import copies, splits
-from beam_env.sources.recorded import Recorded, rows_of
+from beam_env.sources.recorded import rows_of
 
 _SETTINGS_OF_FORMAT_2 = ("channel", "serve_codebook", "phase_bits", "fixed_probes", "delay_slots", "trace_columns")
 _SETTINGS_OF_FORMAT_3 = ("num_first_probes", "split_seed", "element_snr_db")
@@ -109,25 +109,22 @@ def with_old_split(settings: Settings, checksums: dict[str, np.ndarray]) -> Sett
     return _with_split(settings, old_splits.repeat(recording.passes))
 
 
-def trained_on(source: Recorded, checksums: dict[str, np.ndarray]) -> np.ndarray:
-    """Flags of the source's episodes that hold training data of a checkpoint of format 1 or 2."""
-    recording = source.recording
-    lengths = source.lengths + source.settings.delay_slots
-    rows = rows_of(source.starts, lengths)
-    is_trained = np.zeros(len(recording.values), bool)
-    flags = np.zeros(len(lengths), bool)
+def trained_rows(settings: Settings, checksums: dict[str, np.ndarray]) -> np.ndarray:
+    """Flags of the recording's rows that are training data of a checkpoint of format 1 or 2."""
+    recording = settings.source.recording
+    flags = np.zeros(len(recording.values), bool)
     for key in filter(is_old_checksum, checksums):
         name, _, part = key.partition(".")
         if key == _FINGERPRINTS:
-            is_trained |= _rows_with_fingerprints(source.settings, checksums[key])
+            flags |= _rows_with_fingerprints(settings, checksums[key])
         elif not name.endswith(recording.checksum):
             if part != "passes":
-                flags |= slot_hashes.holds_known_run(_sketches(recording)[rows], lengths, part, checksums[key])
+                flags |= slot_hashes.rows_in_known_runs(_sketches(recording), recording.lengths, part, checksums[key])
         elif recording.passes is None:
-            is_trained[: splits.borders_in_time(len(is_trained))[1]] = True
+            flags[: splits.borders_in_time(len(flags))[1]] = True
         elif part == "passes":
-            is_trained |= _trained_passes(recording, checksums[key]).repeat(recording.passes)
-    return flags | np.logical_or.reduceat(is_trained[rows], np.cumsum(lengths) - lengths)
+            flags |= _trained_passes(recording, checksums[key]).repeat(recording.passes)
+    return flags
 
 
 # Format 2

@@ -22,7 +22,7 @@ import platformdirs
 
 import beam_env
 from beam_align.agents.checkpoint import WEIGHTS_FILE
-from beam_env import InputError, Recording, Settings
+from beam_env import InputError, Recording, Settings, codebook
 from beam_env.capabilities import READING
 from beam_env.files import write_whole
 from beam_env.settings import CHANNELS, PROBING
@@ -62,6 +62,10 @@ def plain(value: Any) -> Any:
 def settings_record(settings: Settings) -> dict[str, Any]:
     """The id, every setting in force, and the checksums of the data and of its split."""
     values, recording = settings.in_force(), settings.source.recording
+    if settings.num_first_probes is not None:
+        usual = codebook.first_probes(settings.replace(num_first_probes=None))
+        if np.array_equal(usual, codebook.first_probes(settings)):
+            values["num_first_probes"] = None  # it changes nothing
     if recording is not None:
         values["traces"] = recording.name
     else:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from beam_align.experiments import training
-from beam_align.experiments.boards.building import BoardConfig, Entry, build_board
+from beam_align.experiments.boards.building import build_board
+from beam_align.experiments.boards.config import BoardConfig, Entry
 from beam_align.experiments.cli.arguments import parse
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.report import exports

@@ -1,9 +1,14 @@
 """Checksums of a user's class and of an instance of it. Runs count as the same method only if these agree."""
 
 import ast
+import dis
 import inspect
+import logging
+import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -70,7 +75,7 @@ class _Describer:
             return repr(value)
         if isinstance(value, Path):
             return value.name
-        if isinstance(value, Settings) or depth > _DEEPEST:
+        if isinstance(value, Settings | logging.Logger) or depth > _DEEPEST:
             return type(value).__name__
         if isinstance(value, np.ndarray) or hasattr(type(value), "requires_grad"):
             return self._array(value)
@@ -89,6 +94,8 @@ class _Describer:
         attributes: dict[str, Any] = {}
         with suppress(TypeError):  # an object of a compiled class shows none
             attributes = _attributes(value)
+        if not attributes:  # such as torch.relu or torch.float16
+            return self.describe(type(value), depth) + re.sub(r" at 0x\w+", "", repr(value))
         return self.describe(type(value), depth) + self._collection(attributes, depth + 1)
 
     def _array(self, value: Any) -> str:
@@ -104,45 +111,55 @@ class _Describer:
     def _definition(self, value: Any, depth: int) -> str:
         """A class, a function or a module. One of a library stands as its name."""
         module = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
-        file = getattr(sys.modules.get(module), "__file__", None) or ""
-        package = module.partition(".")[0]
-        in_library = package in (*sys.stdlib_module_names, "beam_env", "beam_align") or "-packages" in file
-        if in_library and (package != self._package or package == "beam_align"):
+        is_own_package = module.partition(".")[0] == self._package != "beam_align"
+        if _is_library(module) and not is_own_package:
             return f"{module}:{value.__name__}"
         if isinstance(value, FunctionType):
             return self._function(value, depth)
         if isinstance(value, ModuleType):
-            self.files.add(file)
+            self.files.add(getattr(value, "__file__", None) or "")
             return module
         members = {
             name: member
             for name, member in vars(value).items()
             if not name.startswith("__") or (isinstance(member, FunctionType) and "annotate" not in name)
         }
-        has_source = any(_has_source(member) for member in members.values())
-        return value.__name__ + self.describe((value.__bases__, _fixed(members, has_source)), depth)
+        return value.__name__ + self.describe((value.__bases__, members), depth)
 
     def _function(self, function: FunctionType, depth: int) -> str:
         self.files.add(function.__code__.co_filename)
-        used = {name: function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__}
+        used = dict(_globals_used(function.__code__, function.__globals__))
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # a cell may be empty
                 used[name] = cell.cell_contents
-        parts = function.__code__, function.__defaults__, function.__kwdefaults__, _fixed(used, _has_source(function))
+        parts = function.__code__, function.__defaults__, function.__kwdefaults__, used
         return "".join(self.describe(part, min(depth, _DEEPEST // 2)) for part in parts)
 
 
-def _has_source(value: Any) -> bool:
-    return isinstance(value, FunctionType) and Path(value.__code__.co_filename).is_file()
+def _globals_used(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The global values that a function reads. Of `args.hidden` it is only that attribute, and not `args.seed`."""
+    steps = (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+    for step, following in pairwise(steps):
+        if step.opname not in ("LOAD_GLOBAL", "LOAD_NAME") or step.argval not in namespace:
+            continue
+        name, value = step.argval, namespace[step.argval]
+        attribute = following.argval if following.opname == "LOAD_ATTR" else None
+        attributes = getattr(value, "__dict__", {})
+        if isinstance(value, ModuleType):
+            yield name, value
+            if isinstance(attributes.get(attribute), (*_CONSTANTS, dict, list, tuple)) and not _is_library(
+                value.__name__
+            ):
+                yield f"{name}.{attribute}", attributes.get(attribute)
+        elif attribute in attributes and not isinstance(value, type):
+            yield f"{name}.{attribute}", attributes[attribute]
+        elif attribute not in ("append", "extend"):  # a list that only keeps a log
+            yield name, value
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _globals_used(constant, namespace)
 
 
-def _fixed(values: dict[str, Any], has_source: bool) -> dict[str, Any]:
-    """Leave out the lists and objects that a program changes as it runs, unless no source file says what they were."""
-    kinds = (*_CONSTANTS, tuple, type, FunctionType, ModuleType, staticmethod, classmethod, property)
-    return {name: value for name, value in values.items() if isinstance(value, kinds) or not has_source}
-
-
-def _names(code: CodeType) -> list[str]:
-    """The global names that a function may use, in its nested functions too."""
-    nested = (name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant))
-    return [*code.co_names, *nested]
+def _is_library(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return module.partition(".")[0] in (*sys.stdlib_module_names, "beam_env", "beam_align") or "-packages" in file

@@ -1,8 +1,11 @@
 """Keeping an agent's training data out of its scores.
 
 A checkpoint keeps *training checksums*, named DATA-SPLIT.PART after the checksums of a recording and of its split.
-The part `rows` lists the rows that were trained on, and the others are hashes of runs of their slots.
+The part `rows` lists the rows that were trained on, `single` has hashes of their slots, and the other parts have
+hashes of runs of slots.
 """
+
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +15,7 @@ from beam_env import Settings
 from beam_env.sources import copies, splits
 from beam_env.sources.recorded import Recorded, rows_of
 
-ROWS = "rows"
+ROWS, SINGLE = "rows", "single"
 FEWEST_VALUES = 8  # a single slot with fewer could be guessed from its hash, or be equal to another by chance
 
 
@@ -24,12 +27,12 @@ def training_checksums(settings: Settings) -> dict[str, np.ndarray]:
     trained = parts.splits == splits.TRAIN
     starts, lengths = parts.starts[trained], parts.lengths[trained]
     rows = rows_of(starts, lengths)
-    features = _features(recording.values, rows)
+    features = _features(recording.values)[rows]
     by_chance = copies.repeats_by_chance(recording.values)
     found = slot_hashes.run_hashes(features, lengths, by_chance, whole=settings.source.has_gains)
     if not by_chance:
         heard = np.count_nonzero(recording.values.reshape(len(recording.values), -1), -1)[rows]
-        found[slot_hashes.SINGLE] = slot_hashes.hashes_of(features[heard >= FEWEST_VALUES])
+        found[SINGLE] = slot_hashes.hashes_of(features[heard >= FEWEST_VALUES])
     found[ROWS] = np.column_stack([starts, lengths])
     name = f"{recording.checksum}-{splits.split_checksum(recording, settings.split_seed)}"
     return {f"{name}.{part}": array for part, array in found.items()}
@@ -41,11 +44,9 @@ def trained_on(source: Recorded, checksums: dict[str, np.ndarray]) -> np.ndarray
     On the recording that was trained on, the rows say it exactly. On another one, the hashes do.
     """
     recording = source.recording
-    lengths = source.lengths + source.settings.delay_slots
-    rows = rows_of(source.starts, lengths)
-    is_trained = np.zeros(len(recording.values), bool)
-    flags = migrations.trained_on(source, checksums)
-    features = None
+    features = cache(lambda: _features(recording.values))
+    is_trained = migrations.trained_rows(source.settings, checksums)
+    is_known_alone = np.zeros_like(is_trained)
     for key, array in checksums.items():
         name, _, part = key.partition(".")
         if migrations.is_old_checksum(key):
@@ -53,15 +54,15 @@ def trained_on(source: Recorded, checksums: dict[str, np.ndarray]) -> np.ndarray
         if name.startswith(recording.checksum):
             if part == ROWS:
                 is_trained[rows_of(*array.T)] = True
+        elif part == SINGLE:
+            is_known_alone |= slot_hashes.is_known(features(), array)
         elif part != ROWS:
-            features = _features(recording.values, rows) if features is None else features
-            flags |= slot_hashes.holds_known_run(features, lengths, part, array)
-    return flags | np.logical_or.reduceat(is_trained[rows], np.cumsum(lengths) - lengths)
+            is_trained |= slot_hashes.rows_in_known_runs(features(), recording.lengths, part, array)
+    lengths = source.lengths + source.settings.delay_slots
+    rows, starts = rows_of(source.starts, lengths), np.cumsum(lengths) - lengths
+    return np.logical_or.reduceat(is_trained[rows], starts) | np.logical_and.reduceat(is_known_alone[rows], starts)
 
 
-def _features(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Those of some slots. Powers count relative to the slot's strongest, so that their unit does not matter."""
-    if values.dtype.kind != "f":
-        return copies.slot_features(values)[rows]
-    powers = values[rows]
-    return copies.slot_features(powers / powers.max(-1, keepdims=True))
+def _features(values: np.ndarray) -> np.ndarray:
+    """Each slot's features. Powers count relative to the slot's strongest, so that their unit does not matter."""
+    return copies.slot_features(values / values.max(-1, keepdims=True) if values.dtype.kind == "f" else values)

@@ -9,8 +9,8 @@ import numpy as np
 from beam_env.sources.copies import FEATURES, RUN_SLOTS, TOLERANCE, cell_hashes, fixed_weights, mixed
 
 CELL = 10 * TOLERANCE
-# The kinds of run: consecutive slots; slots that change, each with the time for which it lasts; and single slots.
-SLOTS, CHANGES, SINGLE = "slots", "changes", "single"
+# The kinds of run: consecutive slots; or slots that change, each with the time for which it lasts.
+SLOTS, CHANGES = "slots", "changes"
 
 
 def hashes_of(signatures: np.ndarray) -> np.ndarray:
@@ -52,26 +52,24 @@ def run_hashes(features: np.ndarray, lengths: np.ndarray, by_chance: bool, whole
     return {key: hashes for key, hashes in found.items() if len(hashes)}
 
 
-def holds_known_run(features: np.ndarray, lengths: np.ndarray, key: str, hashes: np.ndarray) -> np.ndarray:
-    """Flags of the passes that hold a run with one of the hashes. With single slots, all of a pass must be known."""
-    if key == SINGLE:
-        return np.logical_and.reduceat(is_known(features, hashes), np.cumsum(lengths) - lengths)
+def rows_in_known_runs(features: np.ndarray, lengths: np.ndarray, key: str, hashes: np.ndarray) -> np.ndarray:
+    """Flags of the slots that lie in a run with one of the hashes."""
     kind, length = key.split("-")
-    signatures, owner = _runs(features, lengths, kind, int(length))
-    flags = np.zeros(len(lengths), bool)
-    flags[owner[is_known(signatures, hashes)]] = True
-    return flags
+    signatures, spans = _runs(features, lengths, kind, int(length))
+    first, last = spans[:, is_known(signatures, hashes)]
+    size = len(features) + 1
+    return np.cumsum(np.bincount(first, minlength=size) - np.bincount(last + 1, minlength=size))[:-1] > 0
 
 
 def _runs(features: np.ndarray, lengths: np.ndarray, kind: str, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """The signature of every run of this kind and length, and the pass that holds it."""
+    """The signature of every run of this kind and length, and its first and last row [2, runs]."""
     owner = np.repeat(np.arange(len(lengths)), lengths)
-    durations = np.ones(len(owner))
+    rows = np.arange(len(owner))
     if kind == CHANGES and len(owner):
         changes = (np.abs(np.diff(features, axis=0)) > TOLERANCE).any(-1) | (np.diff(owner) != 0)
-        kept = np.flatnonzero(np.concatenate([[True], changes]))
-        features, owner, durations = features[kept], owner[kept], np.diff(kept, append=len(owner))
-    first = np.arange(max(len(owner) - length + 1, 0))
+        rows = np.flatnonzero(np.concatenate([[True], changes]))
+    features, owner, durations = features[rows], owner[rows], np.diff(rows, append=len(owner))
+    first = np.arange(max(len(rows) - length + 1, 0))
     first = first[owner[first] == owner[first + length - 1]]
     weights, duration_weights = fixed_weights(length, 1), fixed_weights(length, 2)
     signatures = np.zeros((len(first), FEATURES))
@@ -79,4 +77,5 @@ def _runs(features: np.ndarray, lengths: np.ndarray, kind: str, length: int) -> 
         signatures += features[first + place] * (weights[place] / np.abs(weights).sum(0))
         if 0 < place < length - 1:  # a copy may be cut within the first or the last slot's duration
             signatures += (durations[first + place, None] - 1) * duration_weights[place]
-    return signatures, owner[first]
+    last = first + length - 1
+    return signatures, np.stack([rows[first], rows[last] + durations[last] - 1])

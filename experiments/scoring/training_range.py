@@ -36,7 +36,7 @@ COVERED_IF_VARIED: dict[str, dict[str, Any]] = {
 
 
 def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
-    """The names of the settings, and `budget`, whose values the training of a result's weights did not cover."""
+    """The names of the settings, `budget` and an instance's attributes that a result's training did not cover."""
     if not (training := facts["training"]):
         return []
     played, trained = facts["settings"], training["settings"]
@@ -62,7 +62,9 @@ def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
     trained_budget = training["options"].get("budget")
     if trained_budget is not None and facts["options"].get("budget", trained_budget) != trained_budget:
         names.append("budget")
-    return names
+    if facts["attributes"] and training.get("attributes"):  # another instance than the one that was trained
+        names += [name for name, value in training["attributes"].items() if facts["attributes"].get(name) != value]
+    return list(dict.fromkeys(names))
 
 
 def training_note(names: list[str]) -> str:

@@ -317,3 +317,20 @@ def test_how_a_recording_was_read_is_shown_once_and_in_the_caption(capsys):
     line = "log.csv: 600 slots of powers of 32 beams (dB); 20 passes by pass"
     assert capsys.readouterr().err.count(line) == 1
     assert line in str(board).splitlines()[0]
+
+
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_the_head_of_a_training_series_is_known_however_short_its_episodes_are(decimals):
+    (series,) = drives(1, 300).round(decimals)
+    series = np.where(series >= np.sort(series)[:, -4:-3], series, np.nan)
+    np.save("whole.npy", series)
+    np.save("head.npy", series[:180])
+    train("site-tracker", "run", traces="whole.npy", slots=5)
+    assert scored("run", traces="head.npy") == 0
+
+
+def test_a_checkpoints_split_seed_is_not_forced_on_a_file_that_takes_none():
+    train("site-tracker", "run", traces=save("log.csv", drives()), split_seed=1)
+    np.save("series.npy", drives(1, 100, seed=1)[0])
+    assert evaluate(checkpoint="run", traces="series.npy").facts["settings"]["split_seed"] == 0
+    assert evaluate(checkpoint="run", traces=save("other.csv", drives(seed=2))).facts["settings"]["split_seed"] == 1

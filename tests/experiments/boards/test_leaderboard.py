@@ -218,8 +218,13 @@ def test_one_slot_has_a_curve_over_the_first_probes_and_none_over_the_budget(fix
 def test_a_board_with_a_number_of_first_probes_says_so_and_refuses_other_results():
     board = leaderboard(["strongest"], num_first_probes=32, episodes=4)
     assert (board.rows[1]["probes"], "num_first_probes=32" in str(board)) == (32, True)
-    with pytest.raises(ValueError, match="num_first_probes is None, not 32"):
+    with pytest.raises(ValueError, match="16 probes in slot 1, and num_first_probes is 32"):
         leaderboard([evaluate("strongest", episodes=4)], num_first_probes=32, episodes=4)
+
+
+def test_the_usual_number_of_first_probes_changes_nothing():
+    board = leaderboard(["ca-lstm", "cnn", evaluate("strongest", episodes=4)], num_first_probes=16, episodes=4)
+    assert sorted(row["note"] for row in board.rows[1:]) == ["", "", "recorded"]
 
 
 def test_weights_that_were_trained_for_other_settings_are_marked_everywhere():

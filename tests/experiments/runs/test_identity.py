@@ -2,9 +2,12 @@
 
 import importlib
 import sys
+from argparse import Namespace
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from beam_align.experiments import evaluate, leaderboard, train
 
@@ -112,3 +115,31 @@ def test_the_weights_of_an_instance_are_not_played_by_another(define):
     assert evaluate(mine(shift=2), checkpoint="shifted", episodes=16).metrics == trained.metrics
     trained = train(mine(), "plain", episodes=16)
     assert evaluate(mine, checkpoint="plain", episodes=16).metrics == trained.metrics
+
+
+@pytest.mark.parametrize(
+    ("holder", "use"),
+    [("dict(offset={}, other=0)", "HOLDER['offset']"), ("Namespace(offset={}, seed={seed})", "HOLDER.offset")],
+)
+def test_a_constant_in_a_dictionary_or_in_parsed_arguments_is_part_of_the_method(define, holder, use):
+    module = define(MINE.replace("+ OFFSET", f"+ {use}").replace("self.loss = run.seed", "LOG.append(run.seed)"))
+    module.LOG = []
+    for seed, offset in enumerate([0, 0, 2]):
+        module.seed, module.HOLDER = seed, eval(holder.format(offset, seed=seed), {"Namespace": Namespace})
+        train(module.Mine, f"run{seed}", seed=seed, episodes=4)
+    assert seeds("run0", "run1", "run2") == [1, 2]
+
+
+def test_instances_with_other_compiled_functions_or_types_are_told_apart(define):
+    mine = define().Mine
+    for seed, value in enumerate([torch.relu, torch.relu, torch.tanh, torch.float16, torch.float32, np.sin, np.cos]):
+        (agent := mine()).used = value
+        train(agent, f"run{seed}", seed=seed, episodes=4)
+    assert seeds(*(f"run{seed}" for seed in range(7))) == [1, 1, 1, 1, 1, 2]
+
+
+def test_another_instance_than_the_trained_one_is_marked(define):
+    mine = define().Mine
+    train(trained := mine(shift=2), "run", episodes=4)
+    marks = [evaluate(one, checkpoint="run", episodes=4).not_trained_for for one in (trained, mine(shift=2), mine())]
+    assert marks == [[], [], ["shift"]]

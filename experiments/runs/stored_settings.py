@@ -1,0 +1,94 @@
+"""The settings and options that a checkpoint was trained with, combined with those that the user gives now."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from beam_align.experiments import records
+from beam_env import SCENARIOS, InputError, make_settings
+from beam_env.capabilities import LINK_BUDGET, OF_RECORDINGS, READING
+from beam_env.settings import CHANNELS, FIRST_PROBES, PROBING, read_keywords
+from beam_env.sources.readers.opening import open_recording
+
+
+def with_source(stored: dict[str, Any], data: str | None, given: dict[str, Any], path: Path) -> dict[str, Any]:
+    """A checkpoint's settings with its recording found again, unless the user gives another source."""
+    if "channel" in given or "traces" in given:
+        stored = _without(stored, {"channel"})
+    if given.get("channel") is not None or "traces" in given:
+        return stored
+    if stored.get("channel", CHANNELS[0]) not in CHANNELS:
+        raise InputError(
+            f"{path} was trained on the channel function {stored['channel']}, and a stored file never causes an "
+            "import. Give it again: as channel=function in Python, or as --env.channel=module:function"
+        )
+    if not data or "traces" not in stored:
+        return stored
+    if stored["traces"] == f"Recording {data[:8]}":
+        raise InputError(
+            f"{path} was trained on a Recording that was held in memory. Give it again: as traces=recording in "
+            "Python or, once it is saved, as --env.traces=FILE.npz"
+        )
+    reading = read_keywords({name: value for name, value in stored.items() if name in READING | {"narrow_beams"}})
+
+    def checksum_of(file: Path) -> str:
+        return open_recording(reading | {"traces": file.resolve()}).checksum
+
+    return stored | {"traces": records.find(data, stored["traces"], path, checksum_of, "env.traces")}
+
+
+def overridden(stored: dict[str, Any], given: dict[str, Any], env_id: str, data: str | None) -> dict[str, Any]:
+    """The stored settings, with the given ones in their place. `data` is the checksum of the stored recording."""
+    merged = _without(stored, _replaced_by(given)) | given
+    if given.get("traces") is None:
+        return merged
+    with suppress(InputError):
+        if make_settings(env_id, **merged).source.data == data:
+            return merged
+    # The settings for reading the old file hold for another one only if it cannot be read without them.
+    for settings in (_without(merged, READING - given.keys()), merged):
+        with suppress(InputError):
+            recording = make_settings(env_id, **settings).source.recording
+            takes_seed = recording.passes is not None and recording.split is None
+            return settings if takes_seed else _without(settings, {"split_seed"} - given.keys())
+    return merged
+
+
+def _replaced_by(given: dict[str, Any]) -> set[str]:
+    """The stored settings that make way for the given ones, besides those of the same name."""
+    values = {name: value for name, value in read_keywords(given).items() if value is not None}
+    replaced = set(SCENARIOS[values.get("scenario", "default")])
+    if values.get("fixed_probes"):
+        replaced.update(PROBING)
+    if values.keys() & FIRST_PROBES:
+        replaced.update(FIRST_PROBES)
+    if "element_snr_db" in values:
+        replaced.update(LINK_BUDGET)
+    if values.keys() & LINK_BUDGET:
+        replaced.add("element_snr_db")
+    if "channel" in values or given.get("traces", "") is None:
+        replaced.update(OF_RECORDINGS)
+    if "traces" in values:
+        replaced.add("channel")
+    return replaced
+
+
+def _without(settings: dict[str, Any], names: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in names}
+
+
+def stored_options(
+    stored: dict[str, Any], defaults: dict[str, Any], given: dict[str, Any], path: Path
+) -> dict[str, Any]:
+    """The stored options that are not today's defaults, in the form that the constructor takes."""
+    options = {}
+    for name, value in _without(stored, given).items():
+        if name in defaults and value == records.options_record({name: defaults[name]})[name]:
+            continue
+        if isinstance(value, dict) and value.keys() == {"object", "checksum"}:
+            raise InputError(f"{path} was made with a {value['object']} as {name}, which is not stored; give it again")
+        if isinstance(value, dict) and value.keys() == {"file", "checksum"}:
+            value = records.find(value["checksum"], value["file"], path, records.file_checksum, name)
+        was_tuple = isinstance(value, list) and isinstance(defaults.get(name), tuple)
+        options[name] = tuple(value) if was_tuple else value
+    return options
