@@ -154,7 +154,8 @@ def power_rows(blocks: list[np.ndarray], unit: Any) -> np.ndarray:
     values = np.empty((count, beams), np.float32)
     start = 0
     for block in blocks:
-        for part in np.array_split(block, block.size // 2**22 + 1, axis=int(len(block) == 1)):
+        axis = 0 if len(block) > 1 else 1  # along which it is converted, a small part at a time
+        for part in np.array_split(block, min(block.size // 2**18 + 1, block.shape[axis]), axis):
             linear = part.astype(float)
             with np.errstate(over="ignore"):  # it is refused as too large
                 if unit.lower() == "db":
@@ -162,7 +163,8 @@ def power_rows(blocks: list[np.ndarray], unit: Any) -> np.ndarray:
                 elif (linear < 0).any():
                     raise InputError(f"powers holds {np.nanmin(linear):g}, which is no linear power; check unit")
                 stop = start + prod(part.shape[:2])
-                values[start:stop] = np.fmax(linear, 0).sum(2).mean(2).reshape(-1, beams)  # fmax turns NaN into 0
+                linear = np.fmax(linear, 0).reshape(stop - start, -1, beams)  # fmax turns NaN into 0
+                values[start:stop] = linear[:, 0] if linear.shape[1] == 1 else linear.sum(1) / part.shape[3]
             start = stop
     return values
 

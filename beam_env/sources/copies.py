@@ -14,7 +14,7 @@ from beam_env.blas import product
 RUN_SLOTS = 8
 FEATURES = 6
 TOLERANCE = 2e-5  # slots whose values differ by 1e-5 of their size have features this close
-_CHUNK_VALUES = 2**20
+_CHUNK_VALUES = 2**17
 _HASH_BASE = 0x9E3779B97F4A7C15
 
 
@@ -31,10 +31,11 @@ def fixed_weights(rows: int, seed: int) -> np.ndarray:
     return np.random.PCG64(seed).random_raw((rows, FEATURES)) / 2.0**63 - 1
 
 
-def slot_features(values: np.ndarray) -> np.ndarray:
+def slot_features(values: np.ndarray, relative: bool = False) -> np.ndarray:
     """A few numbers [rows, FEATURES] for each slot, which stand in for its channel, its powers or its best beam.
 
-    Equal slots have equal features, whatever their carrier phase. Different slots almost never do.
+    Equal slots have equal features, whatever their carrier phase. Different slots almost never do. With `relative`,
+    powers count relative to their slot's strongest, so that their unit does not matter.
     """
     if values.dtype.kind == "i":
         return fixed_weights(int(values.max()) + 1, 0)[values[:, 0]]
@@ -50,7 +51,8 @@ def slot_features(values: np.ndarray) -> np.ndarray:
             total_power = np.vecdot(channels, channels).real[:, None]
             features[rows] = np.log(beam_powers + total_power + 1e-300) / 2
         else:
-            log_powers = np.log(np.maximum(values[rows], 1e-30), dtype=float)
+            powers = values[rows] / values[rows].max(-1, keepdims=True) if relative else values[rows]
+            log_powers = np.log(np.maximum(powers, 1e-30)).astype(float)
             features[rows] = product(log_powers, weights / np.sqrt(len(weights)))
     return features
 
@@ -81,8 +83,48 @@ def cell_hashes(features: np.ndarray, size: float) -> np.ndarray:
     return hashes
 
 
-def slot_numbers(features: np.ndarray) -> np.ndarray:
-    """A number for each slot, counted from 0. Slots whose features agree within `TOLERANCE` share one."""
+def nearby_cells(features: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
+    """The hashes of all cells within `TOLERANCE` of each row of features, and the row that each belongs to."""
+    rows = np.arange(len(features))
+    hashes = np.zeros(len(rows), np.uint64)
+    for column in features.T:
+        values = column[rows]
+        low, high = (np.floor((values + side) / size).astype(np.int64) for side in (-TOLERANCE, TOLERANCE))
+        at_border = low != high
+        cells = np.concatenate([low, high[at_border]]).view(np.uint64)
+        hashes = mixed(np.concatenate([hashes, hashes[at_border]]) ^ cells)
+        rows = np.concatenate([rows, rows[at_border]])
+    return hashes, rows
+
+
+def slot_numbers(values: np.ndarray) -> np.ndarray:
+    """A number for each slot. Slots whose features agree within `TOLERANCE` share one."""
+    if values.dtype.kind == "i":
+        return values[:, 0].astype(np.int64)
+    # Most slots are far from all others. A coarse grid finds the few that need a closer look.
+    features, step = slot_features(values), _CHUNK_VALUES // FEATURES
+    starts = range(0, len(features), step)
+    parts = [nearby_cells(features[start : start + step], 200 * TOLERANCE) for start in starts]
+    ordered = np.concatenate([hashes for hashes, _ in parts])
+    ordered.sort()
+    shared = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    numbers = np.arange(len(features))
+    if len(shared):
+        is_close = np.zeros(len(features), bool)
+        for start, (hashes, rows) in zip(starts, parts, strict=True):
+            is_close[start + rows[is_among(hashes, shared)]] = True
+        numbers[is_close] = len(features) + _clusters(features[is_close])
+    return numbers
+
+
+def is_among(hashes: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """`np.isin` for known hashes that are sorted already."""
+    if not len(ordered):
+        return np.zeros(len(hashes), bool)
+    return ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes
+
+
+def _clusters(features: np.ndarray) -> np.ndarray:
     from scipy.sparse import coo_array, csgraph
     from scipy.spatial import KDTree
 
@@ -116,13 +158,15 @@ class _Stretches:
 
 def find_overlaps(values: np.ndarray, lengths: np.ndarray) -> Overlaps:
     """The overlaps among passes of these lengths, whose slots stand one after the other in `values`."""
-    slots = slot_numbers(slot_features(values))
+    slots = slot_numbers(values)
+    is_repeated = (np.bincount(slots) > 1)[slots]
+    if not is_repeated.any():
+        return Overlaps(*np.zeros((3, 0), np.int64))
     stretches = _Stretches(slots)
     needed = RUN_SLOTS if repeats_by_chance(values) else 1
     stops = np.cumsum(lengths)
     starts = stops - lengths
     owner = np.repeat(np.arange(len(lengths)), lengths)
-    is_repeated = np.bincount(slots)[slots] > 1
 
     def entries(first: np.ndarray, stop: np.ndarray, fewest: int = needed) -> Overlaps:
         counts = stretches.changing_slots(first, stop) >= fewest

@@ -27,11 +27,12 @@ def training_checksums(settings: Settings) -> dict[str, np.ndarray]:
     trained = parts.splits == splits.TRAIN
     starts, lengths = parts.starts[trained], parts.lengths[trained]
     rows = rows_of(starts, lengths)
-    features = _features(recording.values)[rows]
+    features = copies.slot_features(recording.values, relative=True)[rows]
     by_chance = copies.repeats_by_chance(recording.values)
     found = slot_hashes.run_hashes(features, lengths, by_chance, whole=settings.source.has_gains)
     if not by_chance:
-        heard = np.count_nonzero(recording.values.reshape(len(recording.values), -1), -1)[rows]
+        values = recording.values.reshape(len(recording.values), -1)
+        heard = np.concatenate([np.count_nonzero(part, -1) for part in np.array_split(values, 64)])[rows]
         found[SINGLE] = slot_hashes.hashes_of(features[heard >= FEWEST_VALUES])
     found[ROWS] = np.column_stack([starts, lengths])
     name = f"{recording.checksum}-{splits.split_checksum(recording, settings.split_seed)}"
@@ -44,7 +45,7 @@ def trained_on(source: Recorded, checksums: dict[str, np.ndarray]) -> np.ndarray
     On the recording that was trained on, the rows say it exactly. On another one, the hashes do.
     """
     recording = source.recording
-    features = cache(lambda: _features(recording.values))
+    features = cache(lambda: copies.slot_features(recording.values, relative=True))
     is_trained = migrations.trained_rows(source.settings, checksums)
     is_known_alone = np.zeros_like(is_trained)
     for key, array in checksums.items():
@@ -61,8 +62,3 @@ def trained_on(source: Recorded, checksums: dict[str, np.ndarray]) -> np.ndarray
     lengths = source.lengths + source.settings.delay_slots
     rows, starts = rows_of(source.starts, lengths), np.cumsum(lengths) - lengths
     return np.logical_or.reduceat(is_trained[rows], starts) | np.logical_and.reduceat(is_known_alone[rows], starts)
-
-
-def _features(values: np.ndarray) -> np.ndarray:
-    """Each slot's features. Powers count relative to the slot's strongest, so that their unit does not matter."""
-    return copies.slot_features(values / values.max(-1, keepdims=True) if values.dtype.kind == "f" else values)

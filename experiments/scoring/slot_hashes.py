@@ -6,7 +6,7 @@ lies, so the data cannot be read back from it.
 
 import numpy as np
 
-from beam_env.sources.copies import FEATURES, RUN_SLOTS, TOLERANCE, cell_hashes, fixed_weights, mixed
+from beam_env.sources.copies import FEATURES, RUN_SLOTS, TOLERANCE, cell_hashes, fixed_weights, is_among, nearby_cells
 
 CELL = 10 * TOLERANCE
 # The kinds of run: consecutive slots; or slots that change, each with the time for which it lasts.
@@ -14,22 +14,16 @@ SLOTS, CHANGES = "slots", "changes"
 
 
 def hashes_of(signatures: np.ndarray) -> np.ndarray:
-    """The distinct hashes of signatures [runs, FEATURES]."""
-    return np.unique(cell_hashes(signatures, CELL))
+    """The distinct hashes of signatures [runs, FEATURES], sorted."""
+    ordered = np.sort(cell_hashes(signatures, CELL))  # np.unique is many times slower
+    return ordered[np.diff(ordered, prepend=~ordered[:1]) != 0]
 
 
 def is_known(signatures: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     """Flags of the signatures that have one of these hashes. One at the border of a cell is looked up on both sides."""
-    rows = np.arange(len(signatures))
-    tried = np.zeros(len(rows), np.uint64)
-    for column in signatures.T:
-        low, high = (np.floor((column[rows] + side) / CELL).astype(np.int64) for side in (-TOLERANCE, TOLERANCE))
-        both = low != high
-        cells = np.concatenate([low, high[both]]).view(np.uint64)
-        tried = mixed(np.concatenate([tried, tried[both]]) ^ cells)
-        rows = np.concatenate([rows, rows[both]])
+    tried, rows = nearby_cells(signatures, CELL)
     flags = np.zeros(len(signatures), bool)
-    flags[rows[np.isin(tried, hashes)]] = True
+    flags[rows[is_among(tried, hashes)]] = True
     return flags
 
 
