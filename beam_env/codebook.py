@@ -10,7 +10,7 @@ from beam_env.blas import product
 from beam_env.own_beams import OwnBeams
 from beam_env.settings import Settings
 
-_OWN_IDS = 2**50  # those of a user's beams count from here
+_OWN_IDS = 2**50  # the ids of a user's beams count from here
 _PEAK_OVERSAMPLING = 8
 _BEAMS_AT_ONCE = 32
 _BEAM_SETTINGS = (
@@ -130,14 +130,15 @@ def _served(settings: Settings) -> Codebook:
         return narrow
     directions, places = _peaks(settings, own.weights), narrow.places
     if narrow.grids[0][0] == 1:  # no grid was stated, so the beams' directions say which are neighbours
-        places = places[directions[:, 1].argsort(kind="stable").argsort()]
-        if settings.array.rows > 1:
+        if settings.array.rows == 1:
+            places = places[directions[:, 1].argsort(kind="stable").argsort()]
+        else:
             places = directions * np.array(settings.array.shape) / 2 * np.sqrt(len(places) / settings.num_antennas)
     return Codebook(narrow.grids, places, _ids_of(own.weights, [narrow], 2 * _OWN_IDS), own.weights, directions)
 
 
 def _ids_of(weights: np.ndarray, known: list[Codebook], first: int) -> np.ndarray:
-    """A user's beam that is one of the known ones meets the same noise as that. Its copies meet their own."""
+    """The ids of a user's beams. One that equals a known beam has its id, and so its noise; a repeat gets a new id."""
     likeness = np.abs(product(weights.conj().T, np.hstack([book.weights for book in known])))
     ids = np.concatenate([book.ids for book in known])[likeness.argmax(-1)]
     ids = np.where(likeness.max(-1) > 1 - 1e-6, ids, first + np.arange(len(ids)))
@@ -160,14 +161,16 @@ def _new_book(settings: Settings, name: str | OwnBeams) -> Codebook:
         return _served(settings)
     served = _book(settings, "narrow")
     if isinstance(name, OwnBeams):
-        directions, known = _peaks(settings, name.weights), [_book(settings, "wide"), _book(settings, "hierarchical")]
-        ids, grid = _ids_of(name.weights, known, _OWN_IDS), (1, name.weights.shape[1])
-        return Codebook((grid,), _places_towards(directions, served), ids, name.weights, directions)
+        directions = _peaks(settings, name.weights)
+        ids = _ids_of(name.weights, [_book(settings, "wide"), _book(settings, "hierarchical")], _OWN_IDS)
+        return Codebook(((1, len(ids)),), _places_towards(directions, served), ids, name.weights, directions)
     grids = [shape_of(settings.wide_beams)] if name == "wide" else settings.hierarchy[:-1]
-    levels = [_level(settings, (r, c), (min(r, settings.array.rows), min(c, settings.array.columns))) for r, c in grids]
+    array = settings.array  # a level uses as many elements as it has beams, if the array has so many
+    levels = [_level(settings, grid, (min(grid[0], array.rows), min(grid[1], array.columns))) for grid in grids]
     if isinstance(settings.serve_codebook, OwnBeams):
         levels = [replace(level, places=_places_towards(level.directions, served)) for level in levels]
-    levels += [served] * (name == "hierarchical")
+    if name == "hierarchical":
+        levels.append(served)
     return Codebook(
         tuple(level.grids[0] for level in levels),
         np.concatenate([level.places for level in levels]),
@@ -203,9 +206,8 @@ def all_weights(settings: Settings) -> tuple[np.ndarray, int]:
     """The weights that a source needs: the probe beams first, and the served ones from the returned column on."""
     probed, served = book(settings).weights, book(settings, "narrow").weights
     ending = probed[:, -served.shape[1] :]
-    both = (
-        probed if ending.shape == served.shape and np.allclose(ending, served, 0, 1e-9) else np.hstack([probed, served])
-    )
+    ends_with_served = ending.shape == served.shape and np.allclose(ending, served, 0, 1e-9)
+    both = probed if ends_with_served else np.hstack([probed, served])
     return both, both.shape[1] - served.shape[1]
 
 

@@ -1,4 +1,4 @@
-"""From an id and keyword arguments to complete settings. Only here is a recording opened to learn what it implies."""
+"""From an id and keyword arguments to complete settings. A file of traces is opened here, and nowhere else."""
 
 from typing import Any
 

@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field, dataclass, field
+from math import ceil
 from typing import Any, Literal
 
 import numpy as np
 
 from beam_env.array import Array, Shape, shape_of, size_of
 from beam_env.capabilities import LINK_BUDGET, READING, SourceCapabilities, TaskCapabilities
-from beam_env.errors import InputError, shown, unknown
+from beam_env.errors import InputError, refuse_unknown, shown
 from beam_env.fields import Checked, checked, convert, option, options_of
 from beam_env.own_beams import MOST_BEAMS, OwnBeams
 from beam_env.recording import Recording
@@ -108,8 +109,7 @@ def _columns(spec: Field[Any], value: Any) -> tuple[tuple[str, str], ...]:
         raise InputError(
             f"trace_columns must name columns by their roles, as in pass=tag,time=t, not {shown(value)}"
         ) from None
-    for role in names.keys() - set(ROLES):
-        raise unknown("role in trace_columns:", role, ROLES)
+    refuse_unknown("role in trace_columns:", names, ROLES)
     return tuple(sorted(names.items()))
 
 
@@ -160,9 +160,7 @@ class Settings(Checked):
     delay_slots: int = option(0, "a beam is scored this many slots after its measurements", 0, 1_000)
     measurement: Literal["complex", "power", "rsrp"] = option("complex", "what a probe reports")
     warmup_slots: int = option(60, "first slots of BeamAccess-v0, which its metrics leave out", 0, 100_000)
-    traces: str | Recording | None = option(
-        None, "a Recording, a file or a folder, to play as the channel", read=_traces
-    )
+    traces: str | Recording | None = option(None, "a Recording, a file or a folder to play", read=_traces)
     trace_unit: Literal["db", "linear"] | None = option(None, "unit of recorded powers, where the file does not say")
     trace_first_index: int | None = option(None, "number of the first beam in recorded indices", 0, 1)
     trace_columns: tuple[tuple[str, str], ...] | None = option(
@@ -217,9 +215,9 @@ class Settings(Checked):
         if isinstance(self.serve_codebook, OwnBeams):
             if self.serve_codebook.weights.shape[1] != self.num_narrow:
                 raise InputError(f"narrow_beams is {narrow}, but serve_codebook has {self.serve_codebook}")
-        elif any(n % w for n, w in zip(shape_of(narrow), shape_of(wide), strict=True)):
+        elif any(fine % coarse for fine, coarse in zip(shape_of(narrow), shape_of(wide), strict=True)):
             raise InputError(f"narrow_beams ({narrow}) must be a multiple of wide_beams ({wide})")
-        if any(w > m for w, m in zip(shape_of(wide), self.array.shape, strict=True)):
+        if any(beams > elements for beams, elements in zip(shape_of(wide), self.array.shape, strict=True)):
             raise InputError(f"wide_beams ({wide}) cannot exceed antennas ({self.antennas})")
 
     @property
@@ -268,7 +266,7 @@ class Settings(Checked):
         least = shape_of(self.wide_beams) if self.source.covers_sector else (1, 1)
         while True:
             last = grids[0]
-            rows, columns = (min(max(-(-n // 2), low), n) for n, low in zip(last, least, strict=True))
+            rows, columns = (min(max(ceil(side / 2), low), side) for side, low in zip(last, least, strict=True))
             if (rows, columns) == last or rows * columns < 2:
                 return grids
             grids.insert(0, (rows, columns))
@@ -287,9 +285,9 @@ class Settings(Checked):
         return bool(getattr(self, name) != self.source.defaults.get(name, getattr(Settings, name)))
 
     def replace(self, /, **changes: Any) -> Settings:
-        """These settings with some changed or, by None, back at their defaults. The source stays the same."""
+        """A copy with some settings changed; None means the default. The source stays the same."""
         changes = read_keywords(changes)
-        for name in (READING | {"channel"}) & changes.keys():
+        for name in READING & changes.keys():
             if changes[name] != getattr(self, name):
                 raise InputError(f"replace cannot change {name}, because that chooses the source; call make_settings")
         return resolve(self.task, self.source, {name: getattr(self, name) for name in options_of(self)}, changes)
@@ -305,8 +303,7 @@ class Settings(Checked):
 def read_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Keyword arguments in their settings' own types, on top of the settings of the scenario that they name."""
     specs = options_of(Settings)
-    for name in keywords.keys() - specs.keys():
-        raise unknown("setting", name, specs)
+    refuse_unknown("setting", keywords, specs)
     values = {name: None if value is None else checked(specs[name], value) for name, value in keywords.items()}
     named = dict(SCENARIOS[values.get("scenario") or "default"])
     if values.get("num_first_probes") is not None:
@@ -319,7 +316,7 @@ def read_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
 def resolve(
     task: TaskCapabilities, source: SourceCapabilities, before: Mapping[str, Any], changes: Mapping[str, Any]
 ) -> Settings:
-    """The settings `before`, with changes that `read_keywords` has checked, and with what follows from those."""
+    """Apply changes that `read_keywords` has checked to the settings `before`, and fill in the defaults."""
     _refuse_unused(task, source, [name for name, value in changes.items() if value is not None])
     defaults = {name: source.defaults.get(name, getattr(Settings, name)) for name in options_of(Settings)}
     given = {name: value for name, value in changes.items() if value is not None}
@@ -332,12 +329,9 @@ def resolve(
         if not source.covers_sector and shape_of(values[name])[0] == 1:
             values[name] = size_of(values[name])  # a line is a plane of one row
     own = given.get("serve_codebook")
-    if (
-        isinstance(own, OwnBeams)
-        and "narrow_beams" not in given
-        and own.weights.shape[1] != size_of(values["narrow_beams"])
-    ):
-        values["narrow_beams"] = own.weights.shape[1]
+    if isinstance(own, OwnBeams) and "narrow_beams" not in given:
+        count = own.weights.shape[1]
+        values["narrow_beams"] = values["narrow_beams"] if size_of(values["narrow_beams"]) == count else count
     if source.has_array and "wide_beams" not in given:
         values |= _beams_that_fit(values, given, source)
     if "warmup_slots" not in task.unused | given.keys() and values["slots"] <= values["warmup_slots"]:

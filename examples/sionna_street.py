@@ -13,11 +13,13 @@ import argparse
 import numpy as np
 from sionna import rt
 
+from beam_env import Recording
+
 SLOTS, SLOT_S, ANTENNAS = 10, 0.1, 64
 
 
-def trace(episodes: int, seed: int) -> np.ndarray:
-    """Channels, complex [episodes, slots, antennas], of users that drive along the street at 10 to 50 m/s."""
+def trace(episodes: int, seed: int) -> Recording:
+    """The channels of users that drive along the street at 10 to 50 m/s."""
     scene = rt.load_scene(rt.scene.simple_street_canyon)
     scene.frequency = 28e9
     scene.tx_array = rt.PlanarArray(num_rows=1, num_cols=ANTENNAS, pattern="iso", polarization="V")
@@ -33,9 +35,8 @@ def trace(episodes: int, seed: int) -> np.ndarray:
         for slot, user in enumerate(users):
             user.position = [float(middle + velocity * SLOT_S * (slot - SLOTS / 2)), float(lane), 1.5]
         gains, _ = solver(scene, max_depth=3, samples_per_src=10_000).cir(normalize_delays=False, out_type="numpy")
-        # Sionna's elements run towards +y with a phase of +j pi sin(angle) each; ours have the opposite sign.
-        channels.append(gains.sum(axis=(-2, -1))[:, 0, 0, ::-1])
-    return np.stack(channels)
+        channels.append(gains.sum(axis=4))  # over the paths, whose number varies
+    return Recording(channels=channels, axes="slot ue _ antenna _", order="sionna")
 
 
 if __name__ == "__main__":
@@ -44,4 +45,4 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    np.savez(args.out, format=1, channels=trace(args.episodes, args.seed))
+    trace(args.episodes, args.seed).save(args.out)

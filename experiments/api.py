@@ -23,8 +23,8 @@ __all__ = ["Board", "Result", "agent_names", "evaluate", "leaderboard", "load_re
 Location = str | os.PathLike[str]
 
 
-def _sorted(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The environment's settings, and the agent's options."""
+def _settings_and_options(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Divide the keywords into the environment's settings and the agent's options."""
     env = {name: value for name, value in keywords.items() if name in options_of(Settings)}
     return env, {name.replace("agent_seed", "seed"): value for name, value in keywords.items() if name not in env}
 
@@ -40,7 +40,7 @@ def make_agent(
         env_id: the environment; BeamAlign-v0 by default.
         keywords: the environment's settings, and the agent's options, such as `budget`.
     """
-    loaded = load_agent(name, checkpoint, env_id, *_sorted(keywords))
+    loaded = load_agent(name, checkpoint, env_id, *_settings_and_options(keywords))
     if loaded.spec.privileged:
         raise InputError("the oracle reads the labels, so it is no agent: use env.unwrapped.beam_gains()")
     try_budget(loaded)
@@ -77,7 +77,7 @@ def evaluate(
         wandb: off, offline or auto.
         keywords: the environment's settings, the agent's options, and `budget`, which caps any agent's probes.
     """
-    loaded = load_agent(agent, checkpoint, env_id, *_sorted(keywords))
+    loaded = load_agent(agent, checkpoint, env_id, *_settings_and_options(keywords))
     folder = None if out is None else Path(out)
     with WandbLog(wandb, "evaluate", {"agent": loaded.name, "seed": seed}, folder) as log:
         log.result(result := score_and_store(loaded, episodes, seed, batch_size, validate, folder, overwrite))
@@ -113,7 +113,9 @@ def train(
         wandb: off, offline or auto.
         keywords: the environment's settings, the agent's options, and those of its recipe, such as `steps`.
     """
-    plan = training.Plan(agent, env_id, *_sorted(keywords), seed, None if init_from is None else os.fspath(init_from))
+    plan = training.Plan(
+        agent, env_id, *_settings_and_options(keywords), seed, None if init_from is None else os.fspath(init_from)
+    )
     folder = training.new_folder(plan) if out is None else Path(out)
     with WandbLog(wandb, "train", {"agent": plan.name, "seed": seed}, folder) as log:
         test, validation = training.train(plan, folder, episodes, device, overwrite, log.training)
@@ -149,13 +151,13 @@ def leaderboard(
         wandb: off, offline or auto.
         settings: any of `Settings`.
     """
-    single = isinstance(agents, str) or not isinstance(agents, Mapping | Sequence | None)
-    listed: Any = [agents] if single else agents or ()
-    named = listed.items() if isinstance(listed, Mapping) else [(None, agent) for agent in listed]
-    entries = [
-        *(_entry(label, agent) for label, agent in named),
-        *(Entry(result=load_result(Path(run))) for run in runs),
-    ]
+    if isinstance(agents, Mapping):
+        entries = [_entry(label, agent) for label, agent in agents.items()]
+    elif isinstance(agents, Sequence | None) and not isinstance(agents, str):
+        entries = [_entry(None, agent) for agent in agents or ()]
+    else:
+        entries = [_entry(None, agents)]
+    entries += [Entry(result=load_result(Path(run))) for run in runs]
     config = BoardConfig(entries, None if agents is None else [], env_id, settings, episodes, seed, budget)
     with WandbLog(wandb, "leaderboard", {"seed": seed}, None) as log:
         log.board(board := build_board(config, over, metric))
@@ -167,8 +169,8 @@ def _entry(label: str | None, agent: Any) -> Entry:
         return Entry(label=label, result=agent)
     if isinstance(agent, Mapping):
         rest = {name: value for name, value in agent.items() if name not in ("agent", "checkpoint")}
-        return Entry(agent.get("agent"), agent.get("checkpoint"), *_sorted(rest), label=label)
-    named = not isinstance(agent, str) or agent in agent_names() or not Path(agent).expanduser().exists()
-    return (
-        Entry(agent, label=label) if named and not isinstance(agent, os.PathLike) else Entry(None, agent, label=label)
-    )
+        return Entry(agent.get("agent"), agent.get("checkpoint"), *_settings_and_options(rest), label=label)
+    names_a_path = isinstance(agent, str) and agent not in agent_names() and Path(agent).expanduser().exists()
+    if names_a_path or isinstance(agent, os.PathLike):
+        return Entry(checkpoint=agent, label=label)
+    return Entry(agent, label=label)

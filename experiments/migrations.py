@@ -47,7 +47,7 @@ def run_plan(plan: dict[str, Any], now: dict[str, Any], written: Path) -> dict[s
         plan = plan | {"attributes": now["attributes"], "splits": None}
         if plan["code"] == _class_checksum_2(now["agent"]):
             plan["code"] = now["code"]
-        plan["settings"] = completed(plan["settings"], now["settings"])
+        plan["settings"] = _completed(plan["settings"], now["settings"])
         if now["splits"] == splits.IN_TIME:  # every release splits a series alike
             plan["splits"] = now["splits"]
     return plan
@@ -73,10 +73,15 @@ def checkpoint(stored: Checkpoint, written: Path) -> Checkpoint:
     return Checkpoint(_without_sketches(stored.arrays), facts | {"training": _training_2(facts)})
 
 
-def completed(stored: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+def _completed(stored: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
     """Stored settings, with those that came later and are in force `now`, at their defaults."""
     later = (*_SETTINGS_OF_FORMAT_2, *_SETTINGS_OF_FORMAT_3)
     return plain({name: getattr(Settings, name) for name in later if name in now}) | stored
+
+
+def scenario(stored: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+    """A result's scenario, in the terms of another. Format 1 knew its data by the played episodes alone."""
+    return _completed(stored, now) | {"data": stored["data"] or now["data"]}
 
 
 def is_old_checksum(key: str) -> bool:
@@ -244,7 +249,9 @@ def _options(agent: str, options: dict[str, Any], probe_codebook: str | None) ->
         return {"filter": None if probe_codebook == "wide" else False} | options
     if agent == "posterior-matching":
         return {"grid": None} | options
-    return ({"attention": "after-pooling"} if agent.startswith(("cnn", "ca-")) else {}) | options
+    if agent.startswith(("cnn", "ca-")):
+        return {"attention": "after-pooling"} | options
+    return options
 
 
 def _data(env_id: str, settings: dict[str, Any], written: Path) -> str | None:
@@ -272,18 +279,17 @@ def _training(facts: dict[str, Any], written: Path) -> dict[str, Any] | None:
     if path := given.get("traces"):
         where["command"] = training["command"].replace(path, Path(path).name)
     else:
-        where = settings_record(make_settings(facts["env_id"], **given))
+        where = settings_record(make_settings(facts["env_id"], **given | {"channel": None}))
     return training | where | {"options": facts["options"], "start": start, "init_from": start and Path(start).name}
 
 
 def _result_facts_1(facts: dict[str, Any], written: Path) -> dict[str, Any]:
     settings = facts["settings"]
-    facts = facts | {"options": _options(facts["agent"], facts["options"], settings["probe_codebook"])}
-    facts |= {"training": _training(facts, written)} | _settings(facts["env_id"], settings, written)
-    facts |= {"code": None, "budget": None, "weights": None, "cost": {}, "has_gains": facts["source"] != "indices"}
-    facts["privileged"] = facts["agent"].lower().endswith("oracle") and facts["agent"].startswith(
-        ("oracle", "beam_align")
-    )
+    agent = facts["agent"]
+    facts = facts | {"options": _options(agent, facts["options"], settings["probe_codebook"])}
+    facts.update(_settings(facts["env_id"], settings, written), training=_training(facts, written))
+    facts.update(code=None, budget=None, weights=None, cost={}, has_gains=facts["source"] != "indices")
+    facts["privileged"] = agent.lower().endswith("oracle") and agent.startswith(("oracle", "beam_align"))
     if settings["measurement"] == "rsrp" and "rounds" in settings:
         facts["outdated"] = "its RSRP reports did not name their strongest beam"
     if facts["source"] == "sweeps" and not facts["data"]:
@@ -295,10 +301,12 @@ def _run_plan_1(plan: dict[str, Any], now: dict[str, Any], written: Path) -> dic
     if "settings" not in plan or "settings" not in now:
         return now | plan
     options = _options(plan["agent"], plan["options"], plan["settings"]["probe_codebook"])
-    where = _settings(plan.get("env_id", now["env_id"]), completed(plan["settings"], now["settings"]), written)
-    started = {"start": now.get("start") if plan.get("init_from") else None}
-    recipe = {"recipe": now["recipe"] | plan["recipe"]} if "recipe" in now and "recipe" in plan else {}
-    return now | plan | where | started | recipe | {"options": now["options"] | options}
+    where = _settings(plan.get("env_id", now["env_id"]), _completed(plan["settings"], now["settings"]), written)
+    migrated = {**now, **plan, **where, "options": now["options"] | options}
+    migrated["start"] = now.get("start") if plan.get("init_from") else None
+    if "recipe" in now and "recipe" in plan:
+        migrated["recipe"] = now["recipe"] | plan["recipe"]
+    return migrated
 
 
 def _checkpoint_1(stored: Checkpoint, written: Path) -> Checkpoint:
@@ -315,9 +323,13 @@ def _checkpoint_1(stored: Checkpoint, written: Path) -> Checkpoint:
         beams = {name: getattr(Settings, name) for name in names} if "traces" not in given else {}
         tied = beams | {name: given[name] for name in names if name in given} | probing
     tied["task"] = make_settings(facts["env_id"]).task.name
-    tied |= {"readout": "last-position"} if facts["agent"] == "brnn-lstm" else {}
-    cost = {"probe_cost": Settings.probe_cost} if "traces" in given else {}
-    settings = cost | facts["settings"] | (probing if facts["probing"] or ":" in facts["agent"] else {})
+    if facts["agent"] == "brnn-lstm":
+        tied["readout"] = "last-position"
+    settings = dict(facts["settings"])
+    if "traces" in given:
+        settings.setdefault("probe_cost", Settings.probe_cost)
+    if facts["probing"] or ":" in facts["agent"]:
+        settings |= probing
     if isinstance(first := settings.get("first_probes"), int):  # one number was that beam
         settings["first_probes"] = probing["first_probes"] = [first]
     facts |= {"tied_to": tied, "settings": settings, "probing": {k: v for k, v in probing.items() if k in settings}}

@@ -33,12 +33,12 @@ _OF_ONE_TRAINING = ("seed", "command", "init_from", "seconds", "device", "losses
 
 
 def checksum(*parts: bytes) -> str:
-    """16 hexadecimal digits."""
+    """A checksum of 16 hexadecimal digits."""
     return blake2b(b"\0".join(parts), digest_size=8).hexdigest()
 
 
 def arrays_checksum(arrays: Mapping[str, Any]) -> str:
-    """Of named arrays."""
+    """A checksum of named arrays."""
     return checksum(*(name.encode() + np.asarray(arrays[name]).tobytes() for name in sorted(arrays)))
 
 
@@ -114,9 +114,11 @@ def _file_record(path: Path) -> dict[str, str]:
 
 
 def file_checksum(path: Path) -> str:
-    """Of a file, of a run folder's weights, or of the names in another folder."""
-    if path.is_dir() and not (path := path / WEIGHTS_FILE).is_file():
-        return checksum(*sorted(file.name.encode() for file in path.parent.iterdir()))
+    """A checksum of a file, of a run folder's weights, or of the names in another folder."""
+    if (path / WEIGHTS_FILE).is_file():
+        path = path / WEIGHTS_FILE
+    elif path.is_dir():
+        return checksum(*sorted(file.name.encode() for file in path.iterdir()))
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()[:16]
 
@@ -162,7 +164,7 @@ def scenario_of(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def method_of(facts: Mapping[str, Any]) -> str | None:
-    """What results share if they differ in nothing but the training seed; None if that is not known."""
+    """A text that is the same for results that differ only in their training seed; None if that cannot be known."""
     if not facts["training"] or facts["training"].get("code_is_unknown"):
         return None
     training = {name: value for name, value in facts["training"].items() if name not in _OF_ONE_TRAINING}
@@ -182,8 +184,10 @@ def data_name(record: Mapping[str, Any]) -> str:
 def differing(one: Mapping[str, Any], other: Mapping[str, Any], names: Iterable[str]) -> list[str]:
     """Which of these entries of two records differ, each with its first differing part."""
     found = []
-    for name in (name for name in names if one.get(name) != other.get(name)):
+    for name in names:
         first, second = one.get(name), other.get(name)
+        if first == second:
+            continue
         if name == "data":
             found.append(f"data: the content of {data_name(other)} differs")
         elif name == "splits":
@@ -211,7 +215,7 @@ def provenance() -> dict[str, str | None]:
 
 @cache
 def source_checksum() -> str:
-    """Of the code that a training runs: the environment's and the agents'."""
+    """A checksum of the code that a training runs: the environment's and the agents'."""
     root = Path(__file__).parents[1]
     folders = (Path(beam_env.__file__).parent, root / "agents", root / "baselines")
     return checksum(*(file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py"))))

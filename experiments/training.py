@@ -46,16 +46,17 @@ class Plan:
 
     @property
     def name(self) -> str:
-        """The agent's."""
+        """The agent's name."""
         return self.agent if isinstance(self.agent, str) else spec_of(self.agent).name
 
     def command(self) -> str:
         """The command that trains this again, from the folder that holds the user's files."""
-        flags: dict[str, Any] = {
-            name: getattr(self, name) for name in ("env_id", "seed") if getattr(self, name) != getattr(Plan, name)
-        }
-        flags |= {name.replace("seed", "agent_seed") if name == "seed" else name: v for name, v in self.options.items()}
-        flags |= {f"env.{name}": value for name, value in self.env.items()} | {"init_from": self.init_from}
+        flags: dict[str, Any] = {"env_id": None if self.env_id == ALIGN else self.env_id, "seed": self.seed or None}
+        for name, value in self.options.items():
+            flags["agent_seed" if name == "seed" else name] = value
+        for name, value in self.env.items():
+            flags[f"env.{name}"] = value
+        flags["init_from"] = self.init_from
         values = {name: _as_flag(name, value) for name, value in flags.items()}
         words = [f"--{name}={value}" for name, value in records.without_folders(values).items() if value is not None]
         return shlex.join(["beam-align", "train", "--agent", self.name, *words])
@@ -110,10 +111,12 @@ def prepare(plan: Plan, episodes: int | None = None) -> Prepared:
         choose_episodes(loaded, settings.replace(split=split), episodes, 0)
     try_budget(loaded)
     record = loaded.record(settings)
-    record |= {"recipe": records.options_record(asdict(recipe)), "seed": plan.seed, "start": record.pop("weights")}
-    return Prepared(
-        loaded, recipe, record | {"init_from": records.without_folders(plan.init_from), "command": plan.command()}
-    )
+    record["recipe"] = records.options_record(asdict(recipe))
+    record["seed"] = plan.seed
+    record["start"] = record.pop("weights")
+    record["init_from"] = records.without_folders(plan.init_from)
+    record["command"] = plan.command()
+    return Prepared(loaded, recipe, record)
 
 
 def train(
@@ -134,36 +137,13 @@ def train(
     with claim(folder, record, overwrite) as held:
         if not (folder / WEIGHTS_FILE).exists():
             run = _fit(loaded, Training(folder, plan.seed, recipe, device), on_report)
-            for path in run.borrowed:
-                loaded.training_checksums |= under("seen.", read_checkpoint(path).arrays)
-            chooses = isinstance(loaded.settings.probe_codebook, OwnBeams) and "probe_codebook" not in loaded.asked
-            loaded.training = {name: value for name, value in record.items() if name not in ("agent", "budget")}
-            loaded.training |= {"chooses_beams": True} if chooses else {}
-            loaded.training |= {"code_is_unknown": True} if held.get("code_is_unknown") else {}
-            loaded.training |= {
-                "seconds": round(run.seconds(), 1),
-                "device": device,
-                "source": records.source_checksum(),
-            }
-            loaded.training |= {"losses": run.losses, "validation_losses": run.validation_losses}
-            save_checkpoint(folder / WEIGHTS_FILE, loaded.checkpoint())
-            if getattr(loaded.agent, "keeps_training_rows", False):
-                print(
-                    f"{folder / WEIGHTS_FILE} holds the training data itself: mind that if you share it",
-                    file=sys.stderr,
-                )
+            _store(loaded, run, record | {"code_is_unknown": True} if "code_is_unknown" in held else record)
         (folder / PROGRESS_FILE).unlink(missing_ok=True)
-        # What is scored is what was stored, in an agent that has not been trained.
-        stored = (
-            loaded
-            if is_instance(plan.agent)
-            else new_agent(
-                plan.agent,
-                plan.env_id,
-                plan.env,
-                loaded.options | {"budget": loaded.budget or loaded.options.get("budget")},
-            )
-        )
+        # The stored weights are scored, in a new agent, so that the result is what the checkpoint will give.
+        stored = loaded
+        if not is_instance(plan.agent):
+            options = loaded.options | {"budget": loaded.budget or loaded.options.get("budget")}
+            stored = new_agent(plan.agent, plan.env_id, plan.env, options)
         stored.budget, stored.code = loaded.budget, loaded.code
         stored.restore(read_checkpoint(folder), folder)
         stored.handed_out()
@@ -191,6 +171,21 @@ def _fit(loaded: LoadedAgent, run: Training, on_report: Callable[[int, dict[str,
         loaded.agent.train(run)
         del attributes[_UNFINISHED]
     return run
+
+
+def _store(loaded: LoadedAgent, run: Training, record: dict[str, Any]) -> None:
+    """Write the checkpoint of an agent that has just been trained."""
+    for path in run.borrowed:
+        loaded.training_checksums |= under("seen.", read_checkpoint(path).arrays)
+    loaded.training = {name: value for name, value in record.items() if name not in ("agent", "budget")}
+    if isinstance(loaded.settings.probe_codebook, OwnBeams) and "probe_codebook" not in loaded.asked:
+        loaded.training["chooses_beams"] = True
+    loaded.training.update(seconds=round(run.seconds(), 1), device=run.device, source=records.source_checksum())
+    loaded.training.update(losses=run.losses, validation_losses=run.validation_losses)
+    path = run.folder / WEIGHTS_FILE
+    save_checkpoint(path, loaded.checkpoint())
+    if getattr(loaded.agent, "keeps_training_rows", False):
+        print(f"{path} holds the training data itself: mind that if you share it", file=sys.stderr)
 
 
 def _usable_device(device: str | None) -> str:

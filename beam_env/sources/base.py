@@ -71,12 +71,12 @@ class Scene(NamedTuple):
     visible: np.ndarray  # bool [points] whether each scatterer reaches the user
 
 
-class Choice(NamedTuple):
+class ChosenEpisodes(NamedTuple):
     """The episodes that one evaluation plays."""
 
     numbers: np.ndarray  # [episodes] their numbers within the seed
     units: np.ndarray  # [episodes] from 0; episodes that are not independent of each other share one
-    checksum: str | None = None  # of which recorded trajectories they are
+    checksum: str | None = None  # says which episodes of a recording they are
 
 
 class Source:
@@ -96,13 +96,13 @@ class Source:
         """The geometry of one slot of the episode with this key, if the source knows it."""
         return None
 
-    def choose(self, episodes: int | None, seed: int, excluded: np.ndarray | None = None) -> Choice:
+    def choose(self, episodes: int | None, seed: int, excluded: np.ndarray | None = None) -> ChosenEpisodes:
         """At most `episodes` episodes to score. `excluded` flags those of a recording that may not be scored."""
         s = self.settings
         episodes = s.task.episodes if episodes is None else check_whole("episodes", episodes, 1)
         if episodes * s.slots > MOST_SLOTS:
             raise InputError(f"{episodes:,} episodes of {s.slots:,} slots are past the limit of {MOST_SLOTS:,} slots")
-        return Choice(np.arange(episodes), np.arange(episodes))
+        return ChosenEpisodes(np.arange(episodes), np.arange(episodes))
 
 
 class Simulator(Source):

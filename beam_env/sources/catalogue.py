@@ -16,6 +16,7 @@ _WIDEBAND: dict[str, Any] = {
     "supported": {"measurement": ("power", "rsrp")},
     "reasons": {"measurement": "a wideband power has no phase"},
 }
+_CHOSEN = "only make_settings can choose another source"
 COST = SourceCapabilities()
 TR38901 = SourceCapabilities(
     "tr38901",
@@ -87,7 +88,14 @@ def source_for(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabilit
             raise InputError(f"channel={channel!r} is not supported in {task.title}, because its user has no array")
         takes = COST.takes - {"element_snr_db"}
         source = replace(COST, code=f"{COST.code}AtMobile", takes=takes, defaults=task.defaults, has_channels=False)
-    return replace(source, defaults={**source.defaults, "channel": channel})
+    channels = tuple(name for name, other in SIMULATORS.items() if other.name == source.name)
+    return _only(replace(source, defaults={**source.defaults, "channel": channel}), {"channel": channels}, _CHOSEN)
+
+
+def _only(source: SourceCapabilities, supported: dict[str, tuple[Any, ...]], reason: str) -> SourceCapabilities:
+    """The source, with the only values that some further settings may have."""
+    reasons = {**source.reasons, **dict.fromkeys(supported, reason)}
+    return replace(source, supported={**source.supported, **supported}, reasons=reasons)
 
 
 def _with_sector(source: SourceCapabilities) -> SourceCapabilities:
@@ -99,7 +107,7 @@ def _function(task: TaskCapabilities, given: dict[str, Any], channel: Any) -> So
     array = Array(*shape_of(given.get("antennas", Settings.antennas)))
     if array.rows > 1:
         source, defaults = _with_sector(source), defaults | array.usual_beams(covers_sector=True)
-    return replace(source, defaults=defaults)
+    return _only(replace(source, defaults=defaults), {"channel": (channel,)}, _CHOSEN)
 
 
 def _recorded(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabilities:
@@ -108,8 +116,8 @@ def _recorded(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabiliti
 
     reading = {name: given[name] for name in groups.READING & given.keys()}
     if isinstance(recording := given["traces"], Recording):
-        for name in reading.keys() - {"traces"}:
-            raise InputError(f"{name} says how to read a file, and does not apply to a Recording")
+        if names := sorted(reading.keys() - {"traces"}):
+            raise InputError(f"{names[0]} says how to read a file, and does not apply to a Recording")
     else:
         reading["traces"] = str(Path(given["traces"]).expanduser().resolve())
         recording = open_recording(given | reading)
@@ -141,14 +149,8 @@ def _source_of(recording: Recording) -> SourceCapabilities:
     if isinstance(recording.fixed.get("antennas"), tuple) or "azimuth_deg" in recording.defaults:
         source = _with_sector(source)
     fixed = recording.fixed | ({} if recording.passes is None else {"slots": int(recording.passes.max())})
-    return replace(
-        source,
-        title=f"{recording.name} ({source.title})",
-        supported={**source.supported, **{name: (value,) for name, value in fixed.items()}},
-        reasons={**source.reasons, **dict.fromkeys(fixed, "the data fixes it")},
-        data=recording.checksum,
-        recording=recording,
-    )
+    source = _only(source, {name: (value,) for name, value in fixed.items()}, "the data fixes it")
+    return replace(source, title=f"{recording.name} ({source.title})", data=recording.checksum, recording=recording)
 
 
 def _usual_beams(source: SourceCapabilities) -> dict[str, Any]:

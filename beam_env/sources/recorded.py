@@ -13,7 +13,7 @@ from beam_env.kernels.draws import derive
 from beam_env.recording import Recording
 from beam_env.settings import SPLITS, Settings
 from beam_env.sources import splits
-from beam_env.sources.base import Choice, Episodes, Source, store_beams
+from beam_env.sources.base import ChosenEpisodes, Episodes, Source, store_beams
 from beam_env.sources.channels import Beamformer
 
 FEWEST_BLOCKS = 4
@@ -99,7 +99,7 @@ class Recorded(Source):
         parts = {"fixed": whole.fixed, "defaults": defaults, "names": names}
         return Recording.from_rows(whole.kind, whole.values[rows], lengths, **parts, **arrays)
 
-    def choose(self, episodes: int | None, seed: int, excluded: np.ndarray | None = None) -> Choice:
+    def choose(self, episodes: int | None, seed: int, excluded: np.ndarray | None = None) -> ChosenEpisodes:
         """Each episode at most once; fewer are spread evenly over the split."""
         numbers = np.arange(len(self.starts))
         order = self.episodes_of([seed], numbers)
@@ -115,7 +115,7 @@ class Recorded(Source):
         if self._in_time:  # blocks of neighbours in time, about as many as each is long
             units = units * min(count, max(FEWEST_BLOCKS, round(count**0.5))) // count
         prints = splits.fingerprints(self.recording, self.starts[chosen], self.lengths[chosen])
-        return Choice(numbers, units, f"{zlib.crc32(prints.tobytes()):08x}")
+        return ChosenEpisodes(numbers, units, f"{zlib.crc32(prints.tobytes()):08x}")
 
 
 class Rays(Recorded):

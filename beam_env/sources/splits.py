@@ -5,6 +5,7 @@ together. One long series, and windows that slide over one, are split in time.
 """
 
 from hashlib import blake2b
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ def episodes(recording: Recording, seed: int, slots: int, delay: int) -> Stretch
         return parts._replace(lengths=lengths, splits=np.where(lengths > 0, parts.splits, LEFT_OUT))
     pieces = []
     for start, length, name in zip(parts.starts, lengths, parts.splits, strict=True):
-        count = -(-length // slots)
+        count = ceil(length / slots)
         cuts = np.linspace(start, start + length, count + 1).astype(np.int64)
         pieces.append(np.stack([cuts[:-1], np.diff(cuts), np.full(count, name)]))
     starts, lengths, splits = np.hstack(pieces)

@@ -18,7 +18,7 @@ from beam_align.experiments.scoring.metrics import METRICS, PERCENTILES, metric_
 from beam_align.experiments.scoring.results import Result
 from beam_align.experiments.scoring.training_range import training_note
 from beam_env import InputError
-from beam_env.errors import unknown
+from beam_env.errors import refuse_unknown
 from beam_env.settings import PROBING
 from beam_env.tasks.catalogue import task_for
 
@@ -34,17 +34,17 @@ class Row(NamedTuple):
 
 
 def incomparable(reference: Result, result: Result) -> str:
-    """Why a result cannot stand on the board of another; empty if it can."""
+    """Why a result cannot be ranked beside another; empty if it can."""
     if "outdated" in result.facts:
         return f"{result.facts['outdated']}; evaluate the agent again"
     one = scenario_of(reference.facts)
-    other = migrations.completed(scenario_of(result.facts), one)
-    other["data"] = other["data"] or one["data"]  # format 1 knew its data by `trajectories` alone
-    differs = {name for name in one.keys() | other.keys() if one.get(name) != other.get(name)}
-    # A function's episodes follow from the settings, so a setting that differs is the better cause.
-    if "data" in differs and one["data"] and (differs == {"data"} or "channel" not in one):
-        return f"its data differs from {data_name(reference.facts)}"
+    other = migrations.scenario(scenario_of(result.facts), one)
     names = [name for name in dict.fromkeys(("env_id", *one, *other)) if one.get(name) != other.get(name)]
+    if not names:
+        return ""
+    # A function's episodes follow from the settings, so a setting that differs is the better cause.
+    if "data" in names and one["data"] and (names == ["data"] or "channel" not in one):
+        return f"its data differs from {data_name(reference.facts)}"
     if "trajectories" in names and set(names) <= {"trajectories", "episodes"}:
         return (
             f"it was played on other passes of {reference.facts['settings']['traces']} ({other['episodes']}, where the "
@@ -52,20 +52,21 @@ def incomparable(reference: Result, result: Result) -> str:
             "without those that it was trained on"
         )
     names = [name for name in names if name in one and name in other] or names
-    return "its " * bool(names) + ", ".join(f"{name} is {other.get(name)}, not {one.get(name)}" for name in names[:4])
+    return "its " + ", ".join(f"{name} is {other.get(name)}, not {one.get(name)}" for name in names[:4])
 
 
 class Ranking:
     """The rows of one scenario, track by track and best first. The first row given is the reference.
 
-    A row that the data cannot tell from the first of a group ties with that group.
+    A row ties with a group if its paired difference from the group's first row is not significant.
     """
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.reference = reference = rows[0].results[0]
         for row in rows:
-            for cause in filter(None, (incomparable(reference, result) for result in row.results)):
-                raise InputError(f"cannot rank {row.label} on this leaderboard: {cause}")
+            for result in row.results:
+                if cause := incomparable(reference, result):
+                    raise InputError(f"cannot rank {row.label} on this leaderboard: {cause}")
         self.bootstrap = Bootstrap(len(reference.gain) if reference.units is None else reference.units)
         rewards = [self.draws(row, "reward") for row in rows]
         if any(draws is None for draws in rewards):
@@ -104,17 +105,27 @@ class Ranking:
             "" if spread is None else f"{len(row.results)} seeds, spread {spread:.3f}",
             training_note(first.not_trained_for),
         ]
-        return (
-            {"agent": facts["agent"], "label": row.label, "track": first.track, "rank": place, "tied": tied}
-            | means
-            | self.interval(row, "reward")
-            | {"behind": None if behind is None else behind.mean}
-            | _bounds("behind", behind)
-            | {"privileged": _privileged(row), "recorded": row.recorded, "seeds": len(row.results)}
-            | {"seed_spread": spread, "command": (facts["training"] or {}).get("command"), "commit": facts["commit"]}
-            | {"not_trained_for": first.not_trained_for, "note": ", ".join(filter(None, notes))}
-            | {"options": facts["options"], "probing": {name: facts["settings"].get(name) for name in PROBING}}
-        )
+        return {
+            "agent": facts["agent"],
+            "label": row.label,
+            "track": first.track,
+            "rank": place,
+            "tied": tied,
+            **means,
+            **self.interval(row, "reward"),
+            "behind": None if behind is None else behind.mean,
+            **_bounds("behind", behind),
+            "privileged": _privileged(row),
+            "recorded": row.recorded,
+            "seeds": len(row.results),
+            "seed_spread": spread,
+            "command": (facts["training"] or {}).get("command"),
+            "commit": facts["commit"],
+            "not_trained_for": first.not_trained_for,
+            "note": ", ".join(filter(None, notes)),
+            "options": facts["options"],
+            "probing": {name: facts["settings"].get(name) for name in PROBING},
+        }
 
 
 def _privileged(row: Row) -> bool:
@@ -203,10 +214,10 @@ class Board:
         metric, facts, names = metric or self.metric, self.rankings[0][1].reference.facts, names or {}
         rows = self._rows(metric)
         for name in (metric, *(columns or ())):
-            if metric_named(name) and all(row.get(name) is None for row in rows):
+            metric_named(name)
+            if all(row.get(name) is None for row in rows):
                 raise InputError(f"no row of this leaderboard has the metric {name}")
-        for label in names.keys() - {row["label"] for row in rows}:
-            raise unknown("row", label, dict.fromkeys(row["label"] for row in rows))
+        refuse_unknown("row", names, dict.fromkeys(row["label"] for row in rows))
         labels = {row["label"]: row["label"] for row in rows if row["label"] not in names}
         for old, new in names.items():
             labels[old] = distinct_label(new, labels.values())
@@ -221,16 +232,16 @@ class Board:
         return Sheet(title, rows, self.over, metric, shown, bool(columns), self._notes(), metrics_of(task))
 
     def _rows(self, metric: str) -> list[dict[str, Any]]:
-        return [
-            ({"over": plain(value)} if self.over else {})
-            | record
-            | (ranking.interval(row, metric) if metric != "reward" and metric in METRICS else {})
-            for value, ranking in self.rankings
-            for row, record in ranking.rows
-        ]
+        rows = []
+        for value, ranking in self.rankings:
+            point = {"over": plain(value)} if self.over else {}
+            for row, record in ranking.rows:
+                interval = ranking.interval(row, metric) if metric != "reward" and metric in METRICS else {}
+                rows.append({**point, **record, **interval})
+        return rows
 
     def _notes(self) -> list[str]:
-        return [UNRANKED] * any(not ranking.ranked for _, ranking in self.rankings)
+        return [] if all(ranking.ranked for _, ranking in self.rankings) else [UNRANKED]
 
     def __repr__(self) -> str:
         return "\n".join([exports.as_text(self.sheet()), *(f"Left out: {cause}" for cause in self.left_out)])

@@ -31,7 +31,7 @@ def _index() -> dict[str, dict[str, Any]]:
 
 
 def names() -> list[str]:
-    """Of the recorded results."""
+    """The names of the recorded results."""
     return list(_index())
 
 
@@ -40,12 +40,10 @@ def facts(name: str) -> dict[str, Any]:
     return dict(_index()[name]["facts"])
 
 
-def _truth(facts: Mapping[str, Any], episodes: int) -> tuple[np.ndarray, np.ndarray]:
-    settings = {
-        name: value
-        for name, value in facts["settings"].items()
-        if name not in (*PROBING, "fixed_probes", "phase_bits", "measurement")
-    }
+def _played_again(facts: Mapping[str, Any], episodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The gains of a result's episodes, sorted from the best beam down, and the best beam's SNR."""
+    without_effect = (*PROBING, "fixed_probes", "phase_bits", "measurement")
+    settings = {name: value for name, value in facts["settings"].items() if name not in without_effect}
     return _sorted_gains(json.dumps([facts["env_id"], episodes, facts["seed"], settings], sort_keys=True))
 
 
@@ -62,7 +60,7 @@ def load(name: str, episodes: int | None = None) -> Result:
     count = min(episodes or known["episodes"], known["episodes"])
     with np.load(FILE) as arrays:
         place, probes, *rank = arrays[name][:, :count]
-    gains, best_snr_db = _truth(known, count)
+    gains, best_snr_db = _played_again(known, count)
     gain = np.take_along_axis(gains, place[..., None], -1)[..., 0]
     ranks = rank[0].astype(np.int16) if rank else None
     return Result(known | {"episodes": count}, gain, probes.astype(np.int32), served_snr_db(best_snr_db, gain), ranks)
@@ -82,7 +80,7 @@ def pack(results: Mapping[str, Result], rows: Collection[str], path: Path) -> No
     """Write results of simulated episodes as a file like the one that ships. `rows` are those of leaderboards."""
     arrays: dict[str, Any] = {}
     for name, result in results.items():
-        gains, _ = _truth(result.facts, len(result.gain))
+        gains, _ = _played_again(result.facts, len(result.gain))
         place = np.abs(gains - result.gain[..., None]).argmin(-1)
         if not np.allclose(np.take_along_axis(gains, place[..., None], -1)[..., 0], result.gain, atol=1e-4):
             raise ValueError(f"{name} was not played on the episodes that its settings give today")

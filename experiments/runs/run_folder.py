@@ -1,4 +1,4 @@
-"""Run folders: claimed by one run at a time, resumed if unfinished, and never overwritten unasked."""
+"""Run folders. One run at a time writes to a folder, an unfinished run resumes, and only the user overwrites one."""
 
 import json
 from collections.abc import Iterator
@@ -61,18 +61,20 @@ def claim(
 
 def _refuse_other_content(folder: Path, plan: dict[str, Any]) -> None:
     if content := _other_content(folder, plan):
-        raise InputError(f"{folder} {content}; choose another --out" + ", or pass --overwrite" * ("trials" not in plan))
+        advice = "choose another --out" if "trials" in plan else "choose another --out, or pass --overwrite"
+        raise InputError(f"{folder} {content}; {advice}")
 
 
-def _other_content(folder: Path, plan: dict[str, Any]) -> str:
+def _other_content(folder: Path, plan: dict[str, Any]) -> str | None:
+    """What the folder holds that keeps this run from using it, if anything."""
     if (folder / RESULT_FILE).exists():
         return "already holds a finished run"
     if not (folder / PLAN_FILE).exists():
-        return "holds files of another run" * any((folder / name).exists() for name in _OWN_FILES)
+        return "holds files of another run" if any((folder / name).exists() for name in _OWN_FILES) else None
     causes = changes(folder, plan, allowed_changes(folder))
     if causes and (folder / WEIGHTS_FILE).exists():
         return f"holds weights, which `evaluate --checkpoint` can score, of a run with other {' and '.join(causes)}"
-    return f"holds a run with other {' and '.join(causes)}" if causes else ""
+    return f"holds a run with other {' and '.join(causes)}" if causes else None
 
 
 def allowed_changes(folder: Path) -> tuple[str, ...]:
@@ -97,9 +99,8 @@ def changes(folder: Path, plan: dict[str, Any], ignored: tuple[str, ...] = ()) -
         return [f"content: {PLAN_FILE} is not the plan of a run"]
     if "trials" in plan:  # a sweep may go on with more trials
         count = min(len(stored.get("trials", ())), len(plan["trials"]))
-        return ["trials"] * (
-            "trials" not in stored or _without_folders(stored["trials"][:count]) != plan["trials"][:count]
-        )
+        is_same = "trials" in stored and _without_folders(stored["trials"][:count]) == plan["trials"][:count]
+        return [] if is_same else ["trials"]
     if isinstance(stored.get("settings"), dict):
         stored["settings"] |= {name: value for name, value in plan["settings"].items() if name in READING}
     return differing(stored, plan, [name for name in plan if name not in ("format", "command", "init_from", *ignored)])

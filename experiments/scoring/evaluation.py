@@ -20,7 +20,7 @@ from beam_align.experiments.scoring.results import Result
 from beam_env import InputError, Settings
 from beam_env.errors import check_whole
 from beam_env.link import row_bytes
-from beam_env.sources.base import Choice
+from beam_env.sources.base import ChosenEpisodes
 from beam_env.vector import LinkVectorEnv, make_batch
 
 BATCH_ROWS = 1_024
@@ -28,19 +28,17 @@ BATCH_BYTES = 128 * 2**20
 
 
 def played_settings(loaded: LoadedAgent, split: str | None = None) -> Settings:
-    """Those of the test split, unless `split` or the user names another."""
+    """The settings to score with: the test split, unless `split` or the user names another."""
     settings = loaded.settings.replace(split=split or loaded.given.get("split", "test"))
     return settings if "split_seed" in loaded.given else migrations.with_old_split(settings, loaded.training_checksums)
 
 
-def choose_episodes(loaded: LoadedAgent, settings: Settings, episodes: int | None, seed: int) -> Choice:
+def choose_episodes(loaded: LoadedAgent, settings: Settings, episodes: int | None, seed: int) -> ChosenEpisodes:
     """The episodes to play. Of a recording each is played at most once, and never if the agent was trained on it."""
     source = settings.source.load()(settings)
-    excluded = (
-        held_out.trained_on(source, loaded.training_checksums)
-        if loaded.training_checksums and settings.source.recording
-        else None
-    )
+    excluded = None
+    if loaded.training_checksums and settings.source.recording:
+        excluded = held_out.trained_on(source, loaded.training_checksums)
     return source.choose(episodes, check_whole("seed", seed, 0), excluded)
 
 
@@ -58,7 +56,8 @@ def score(
     rows = max(1, min(BATCH_ROWS, BATCH_BYTES // (row_bytes(settings) + state_bytes)))
     rows = rows if batch_size is None else check_whole("batch_size", batch_size, 1)
     gain, snr_db = np.full((2, len(numbers), settings.slots), np.nan, np.float32)
-    probes, rank, envs = np.zeros(gain.shape, np.int32), np.full(gain.shape, -1, np.int16), None
+    probes, rank = np.zeros(gain.shape, np.int32), np.full(gain.shape, -1, np.int16)
+    envs = None
     if isinstance(agent, BuiltIn):
         agent.rewind()
     with tqdm(total=len(numbers), desc=loaded.name, unit=" episodes", leave=False, delay=1, disable=None) as bar:
@@ -84,7 +83,8 @@ def score(
         **provenance(),
     }
     played = np.s_[:, : int((~np.isnan(gain)).any(0).sum())]
-    snrs, ranks = snr_db[played] if settings.source.has_noise else None, rank[played] if rank.max() >= 0 else None
+    snrs = snr_db[played] if settings.source.has_noise else None
+    ranks = rank[played] if rank.max() >= 0 else None
     return Result(facts, gain[played], probes[played], snrs, ranks, units)
 
 
@@ -142,13 +142,13 @@ def check_budget(name: str, budget: int | None, settings: Settings, probes: np.n
 
 
 def try_budget(loaded: LoadedAgent) -> None:
-    """Refuse a budget that a built-in agent has no option for and breaks; it does so at once or never."""
+    """Refuse a budget that a built-in agent without that option would break. One episode is enough to tell."""
     if loaded.budget and loaded.spec.built_in and "budget" not in loaded.options:
         score(replace(loaded, training_checksums={}), 1, split="train")
 
 
 def evaluation_plan(loaded: LoadedAgent, episodes: int | None, seed: int) -> dict[str, Any]:
-    """The record of an evaluation. Whatever is wrong with it is refused here."""
+    """The record of an evaluation, which is checked here before it starts."""
     settings = played_settings(loaded)
     return loaded.record(settings) | {
         "seed": seed,

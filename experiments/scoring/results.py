@@ -65,9 +65,8 @@ class Result:
         """Every metric by its key: a float, or None where the data cannot give it; and the means by slot, as lists."""
         task = task_for(self.facts["env_id"]).load()
         known = [name for name, metric in METRICS.items() if metric.value or name in (*SIZES, *task.own_metrics)]
-        return {name: self.mean(name) for name in known} | {
-            f"{name}_by_slot": self.by_slot(name) for name in ("gain", "probes")
-        }
+        means = {name: self.mean(name) for name in known}
+        return means | {f"{name}_by_slot": self.by_slot(name) for name in ("gain", "probes")}
 
     def per_slot(self, metric: str, every_slot: bool = False) -> np.ndarray | None:
         """The values [episodes, the slots that it covers] behind a metric; NaN where an episode has ended."""
@@ -130,8 +129,9 @@ class Result:
     def _table(self) -> Table:
         def text(name: str, value: Any) -> str:
             if isinstance(value, list):
-                return " ".join(f"{one:.3f}" for one in value[:10]) + " ..." * (len(value) > 10)
-            return "null" if value is None else f"{value:,.0f}" if name in SIZES else f"{value:.3f}"
+                first = " ".join(f"{one:.3f}" for one in value[:10])
+                return f"{first} ..." if len(value) > 10 else first
+            return "null" if value is None else format(value, ",.0f" if name in SIZES else ".3f")
 
         probing = {name: self.facts["settings"].get(name) for name in PROBING}
         title = f"{self.facts['agent']} on {caption(scenario_of(self.facts) | probing, self.facts)}"
