@@ -14,18 +14,18 @@ from beam_env.observation import align_action, likely_level_db, read_align
 from beam_env.settings import Settings
 from beam_env.tasks.align import Align
 
-REACH = 8  # narrow beams to either side of the anchor that the features show
-TRAIL = 8  # earlier anchors that the features show
-TRAIL_REACH = 12  # narrow beams, beyond which an earlier anchor only shows as far
+HALF_WINDOW = 8  # narrow beams to either side of the anchor that the features show
+PAST_ANCHORS = 8  # earlier anchors that the features show
+MAX_ANCHOR_DISTANCE = 12  # in narrow beams; the features clip the distance of an earlier anchor to this
 DRIFT = 1.5 / 64  # scale of the user's move in one slot, as a share of the narrow beams
-CLUTTER = 0.03  # share of the received energy that is taken to be interference
+INTERFERENCE = 0.03  # share of the received energy that is taken to be interference
 OFFSETS = {"compact": (-3, -2, -1, 0, 1, 2, 3), "discrete": (-2, -1, 0, 1, 2)}
 GRID_MOVES = ((-1, 0), (0, -2), (0, -1), (0, 0), (0, 1), (0, 2), (1, 0))  # the offsets on a grid, in rows and columns
-COUNTS = {"compact": (3, 4, 5, 6, 8, 11, 16), "discrete": (4, 6, 8, 16)}  # of 16 wide beams
+COUNTS = {"compact": (3, 4, 5, 6, 8, 11, 16), "discrete": (4, 6, 8, 16)}  # how many of 16 wide beams to probe
 
 
 class Encoding(Protocol):
-    """Stands between the environment and a policy, for a batch. Both methods may change `state`."""
+    """Translates a batch of observations for a policy, and its actions back. Both methods may change `state`."""
 
     observation_space: Any
     action_space: Any
@@ -34,10 +34,10 @@ class Encoding(Protocol):
         """The fields of a row's state, as NumPy takes them. They are zero at the start of an episode."""
 
     def observe(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        """What the policy sees."""
+        """The policy's input for the environment's observations."""
 
     def command(self, action: np.ndarray, state: np.ndarray) -> np.ndarray:
-        """The environment's action for the policy's."""
+        """The environment's actions for the policy's actions."""
 
 
 class BeamEncoding:
@@ -49,7 +49,7 @@ class BeamEncoding:
     `"discrete"` is a smaller choice of the two as one number; `"raw"` is the environment's own.
 
     On a planar array the features show the beams nearest to the anchor, and the offsets include the rows above and
-    below it. The probe codebook may be any: the number of probes is of 16 first probes.
+    below it. Any probe codebook works: the numbers of probes are scaled by the number of first probes over 16.
     """
 
     action_space: Any
@@ -77,7 +77,7 @@ class BeamEncoding:
         spread = DRIFT * (4 * columns if on_grid else beams)
         moves = (1 + (self.served.distances(self.served.places) / spread) ** 2) ** -1.5  # Student's t: some users jump
         self.moves = (moves / moves.sum(-1, keepdims=True)).astype(np.float32)
-        window = [(0, step) for step in range(-REACH, REACH + 1)]
+        window = [(0, step) for step in range(-HALF_WINDOW, HALF_WINDOW + 1)]
         if on_grid:
             window = [(0, -3), *((row, column) for row in (-1, 0, 1) for column in range(-2, 3)), (0, 3)]
         distances = self._distances(window)
@@ -87,12 +87,13 @@ class BeamEncoding:
             offsets = GRID_MOVES if on_grid else [(0, step) for step in OFFSETS[action]]
             self.offsets = self._distances(offsets).argmin(-1)  # [anchor, offset]
             self.counts = np.ceil(np.array(COUNTS[action]) * codebook.first_probes(settings).sum() / 16).astype(int)
-            self.nearness = self.probed.distances(self.served.places).argsort(kind="stable").argsort()
+            self.distance_rank = self.probed.distances(self.served.places).argsort(kind="stable").argsort()
             sizes = [len(offsets), len(self.counts)]
             self.action_space = spaces.MultiDiscrete(sizes) if action == "compact" else spaces.Discrete(np.prod(sizes))
-        # Each slot leaves the raw observation, or its evidence, a zero for beyond the edge, its level and its probes.
-        self.kept = raw_box.shape[0] if self.raw_features else beams + 3
-        size = history * self.kept + 1 if self.raw_features else (history + 1) * (2 * REACH + 3) + TRAIL + 2
+        # A slot is kept as its raw observation, or as its evidence, a zero for past the edge, its level and its probes.
+        self.slot_size = raw_box.shape[0] if self.raw_features else beams + 3
+        filtered_size = (history + 1) * (2 * HALF_WINDOW + 3) + PAST_ANCHORS + 2
+        size = history * self.slot_size + 1 if self.raw_features else filtered_size
         self.observation_space = spaces.Box(-10, 10, (size,), np.float32)
 
     def _distances(self, offsets: Any) -> np.ndarray:
@@ -102,26 +103,28 @@ class BeamEncoding:
     def state_fields(self) -> list[tuple[Any, ...]]:
         """The last slots, the belief, the anchor, and where the earlier anchors lie from it."""
         return [
-            ("slots", np.float32, (self.history, self.kept)),
+            ("slots", np.float32, (self.history, self.slot_size)),
             ("belief", np.float32, (self.settings.num_narrow + 1,)),
             ("anchor", np.int64),
-            ("trail", np.float32, (TRAIL,)),
+            ("trail", np.float32, (PAST_ANCHORS,)),
         ]
 
     def observe(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        """The features [batch, size] for observations [batch, 3P + 3], having moved `state` on by this slot.
+        """The features [batch, size] for observations [batch, 3P + 3], after updating `state` with this slot.
 
         The belief is blurred by the user's likely move, and weighted by exp(evidence / noise).
         """
-        s, rows, across = self.settings, np.arange(len(obs))[:, None], self.served.places[:, 1]
-        heard = read_align(obs, s)
-        noise = 10 ** (-likely_level_db(heard, s) / 10) + CLUTTER * np.square(obs[:, : 2 * s.probe_beams]).sum(-1)
-        evidence = self.filter.evidence(heard) * (CLUTTER / noise)[:, None]
+        s, rows, column_of = self.settings, np.arange(len(obs))[:, None], self.served.places[:, 1]
+        observation = read_align(obs, s)
+        energy = np.square(obs[:, : 2 * s.probe_beams]).sum(-1)
+        noise = 10 ** (-likely_level_db(observation, s) / 10) + INTERFERENCE * energy
+        evidence = self.filter.evidence(observation) * (INTERFERENCE / noise)[:, None]
         slots, belief, trail = state["slots"], state["belief"], state["trail"]
-        weights = (product(belief[:, :-1], self.moves) + 1e-9) * np.exp(evidence / CLUTTER)
+        weights = (product(belief[:, :-1], self.moves) + 1e-9) * np.exp(evidence / INTERFERENCE)
         belief[:, :-1] = weights / weights.sum(-1, keepdims=True)
         anchor = weights.argmax(-1)
-        moved, state["anchor"] = np.where(heard.slot > 0, across[anchor] - across[state["anchor"]], 0), anchor
+        moved = np.where(observation.slot > 0, column_of[anchor] - column_of[state["anchor"]], 0)
+        state["anchor"] = anchor
         trail[:, 1:], trail[:, 0] = trail[:, :-1] + moved[:, None], moved
         position = (anchor + 0.5) * (2 / s.num_narrow) - 1
         slots[:, 1:] = slots[:, :-1].copy()
@@ -129,11 +132,11 @@ class BeamEncoding:
             slots[:, 0] = obs
             return np.column_stack([slots.reshape(len(obs), -1), position]).astype(np.float32)
         slots[:, 0, :-3] = evidence
-        slots[:, 0, -2], slots[:, 0, -1] = heard.level_db / 40, heard.measured.mean(-1)
+        slots[:, 0, -2], slots[:, 0, -1] = observation.level_db / 40, observation.measured.mean(-1)
         window = self.window[anchor]
         around = slots[rows, :, window].transpose(0, 2, 1).reshape(len(obs), -1)
-        scalars = position, np.abs(position), evidence.max(-1), heard.slot / s.slots
-        past = slots[..., -2], slots[..., -1], (trail / TRAIL_REACH).clip(-1, 1)
+        scalars = position, np.abs(position), evidence.max(-1), observation.slot / s.slots
+        past = slots[..., -2], slots[..., -1], (trail / MAX_ANCHOR_DISTANCE).clip(-1, 1)
         return np.column_stack([around, belief[rows, window], *past, *scalars]).astype(np.float32)
 
     def command(self, action: np.ndarray, state: np.ndarray) -> np.ndarray:
@@ -142,4 +145,4 @@ class BeamEncoding:
             return action
         offset, count = np.divmod(action, len(self.counts)) if self.action == "discrete" else action.T
         serve = self.offsets[state["anchor"], offset]
-        return align_action(self.nearness[serve] < self.counts[count][:, None], serve)
+        return align_action(self.distance_rank[serve] < self.counts[count][:, None], serve)

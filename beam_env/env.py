@@ -15,30 +15,30 @@ from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP
 RENDERING = {"render_modes": ["rgb_array"], "render_fps": 10}
 
 
-def check_render_mode(render_mode: str | None) -> str | None:
-    """The mode, if the environments have it."""
-    if render_mode not in (None, "rgb_array"):
+def make_viewer(render_mode: str | None, link: Link) -> Any:
+    """The viewer that draws this link, or None if no rendering was asked for."""
+    if render_mode is None:
+        return None
+    if render_mode != "rgb_array":
         raise unknown("render_mode", render_mode, ["rgb_array"])
-    return render_mode
+    from beam_env.viewer import Viewer
+
+    return Viewer(link)
 
 
 class LinkEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """What the environments share."""
+    """The base class of the single environments."""
 
     metadata = RENDERING
     env_id: str
 
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
-        self.render_mode = check_render_mode(render_mode)
+        self.render_mode = render_mode
         self.settings = make_settings(self.env_id, **settings)
         self.link = Link(self.settings, 1)
         self.observation_space, self.action_space = self.link.observation_space, self.link.action_space
         self._action_shape = self.action_space.shape
-        self._viewer: Any = None
-        if render_mode:
-            from beam_env.viewer import Viewer
-
-            self._viewer = Viewer(self.link)
+        self._viewer = make_viewer(render_mode, self.link)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -104,7 +104,7 @@ class BeamAlign3GPPEnv(BeamAlignEnv):
 
 
 class BeamAccessEnv(LinkEnv):
-    """A waking mobile tries beams of its own array, one at a time, until it settles on one.
+    """A mobile that has just woken up tries beams of its own array, one at a time, until it settles on one.
 
     ## Actions
     `MultiDiscrete([P, 2])`: a beam, and 0 to try it or 1 to settle on it.

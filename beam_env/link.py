@@ -1,4 +1,4 @@
-"""The one batched core behind every environment: rows that each play their own episodes of a source."""
+"""The batched core of every environment. Each row of the batch plays its own episodes of one source."""
 
 import secrets
 from collections.abc import Sequence
@@ -28,7 +28,8 @@ class Link:
     def __init__(self, settings: Settings, rows: int, channels: bool = False) -> None:
         if not isinstance(rows, int | np.integer) or rows < 1:
             raise InputError(f"num_envs must be a whole number of at least 1, not {rows!r}")
-        if (needed := int(rows) * row_bytes(settings)) > MEMORY_LIMIT_BYTES:
+        needed = int(rows) * row_bytes(settings)
+        if needed > MEMORY_LIMIT_BYTES:
             raise InputError(
                 f"{rows:,} environments of {settings.slots:,} slots need {needed / 2**30:,.1f} GiB, past the limit "
                 f"of {MEMORY_LIMIT_BYTES >> 30} GiB; use fewer environments, slots or beams"
@@ -52,9 +53,8 @@ class Link:
             if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
                 raise InputError(f"a seed must be a whole number from 0 to 2**64 - 1, not {seed!r}")
         given = np.array([seed is not None for seed in seeds], bool)
-        self.episodes.seed[rows[given]] = np.array([seed for seed in seeds if seed is not None], np.uint64).view(
-            np.int64
-        )
+        unsigned = np.array([seed for seed in seeds if seed is not None], np.uint64)
+        self.episodes.seed[rows[given]] = unsigned.view(np.int64)
         self.episodes.number[rows[given]] = np.broadcast_to(numbers, given.shape)[given] - 1
         self._seeded[rows[given]] = True
 
@@ -65,7 +65,7 @@ class Link:
     def draw(self, rows: np.ndarray) -> None:
         """Have the source write the next episode of these rows."""
         episodes = self.episodes
-        if not self.started:  # drawn this late so that copies of an unused environment differ
+        if not self.started:  # random seeds are drawn only now, so that copies of an unused environment differ
             episodes.seed[~self._seeded] = secrets.randbits(63) ^ self.all_rows[~self._seeded]
         next_episodes(self._split, rows, episodes.seed, episodes.number, episodes.key)
         self.source.fill(episodes, rows)
@@ -99,9 +99,10 @@ class Link:
 
     def _invalid_action(self, values: np.ndarray, index: int) -> InputError:
         row, entry = divmod(index, values.shape[1])
-        role = self.task.action_roles[entry == values.shape[1] - 1]
+        role = self.task.action_roles[-1 if entry == values.shape[1] - 1 else 0]
+        action = f"the action in row {row}" if len(values) > 1 else "the action"
         return InputError(
-            f"entry {entry} of the action{f' in row {row}' if len(values) > 1 else ''} is {role}, and must be a whole "
+            f"entry {entry} of {action} is {role}, and must be a whole "
             f"number from 0 to {self.action_space.nvec[entry] - 1}, not {values[row, entry]:g}"
         )
 

@@ -10,40 +10,38 @@ from beam_env.settings import Settings
 
 
 class MatchedFilter:
-    """The filter of the probe codebook, for a lone path.
+    """The matched filter of the probe codebook, for a channel with a single path.
 
     Args:
-        settings: the environment's.
+        settings: the settings of the environment.
         cells: the number, or the grid, of directions to try. By default they are those of the narrow beams.
-        spacing: `angle` or `sine`, on a line of elements; by default the beams' own.
+        spacing: `angle` or `sine`, on a line of elements; by default the spacing of the beams.
     """
 
     def __init__(self, settings: Settings, cells: Shape | None = None, spacing: str | None = None) -> None:
         if cells and spacing:
             directions = level_direction(codebook.beam_sines(size_of(cells), spacing))
+        elif cells:
+            directions = codebook.grid_directions(settings, cells)
         else:
-            directions = (
-                codebook.grid_directions(settings, cells) if cells else codebook.book(settings, "narrow").directions
-            )
-        self.directions, self.sines = directions, directions[:, 1]
-        patterns = codebook.patterns(settings, directions).T
-        self.faint = settings.num_wide / 50  # 17 dB below a wide beam's gain
-        self.has_phase = settings.measurement == "complex"
-        self.taps = np.ascontiguousarray(
-            patterns.conj() if self.has_phase else np.abs(patterns), np.complex64
-        )  # [P, cells]
-        self.power = np.ascontiguousarray(np.abs(patterns) ** 2, np.float32)  # [P, cells]
+            directions = codebook.book(settings, "narrow").directions
+        self.sines = directions[:, 1]
+        self.side_lobe_energy = settings.num_wide / 50  # 17 dB below a wide beam's gain
+        has_phase = settings.measurement == "complex"
+        patterns = codebook.patterns(settings, directions).T  # [P, cells], as are the next two
+        self.taps = np.ascontiguousarray(patterns.conj() if has_phase else np.abs(patterns), np.complex64)
+        self.power = np.ascontiguousarray(np.abs(patterns) ** 2, np.float32)
 
-    def __call__(self, heard: AlignObservation) -> tuple[np.ndarray, np.ndarray]:
-        """For each direction with response a: the energy |a^H y|^2 / |a|^2 that it explains, and |a|^2.
+    def __call__(self, observation: AlignObservation) -> tuple[np.ndarray, np.ndarray]:
+        """For each direction with pattern a: the correlation energy |a^H y|^2 / |a|^2, and the pattern's energy |a|^2.
 
-        Both are [batch, cells], over the measured beams. Without phase, a and y are magnitudes.
+        Both are [batch, cells], over the measured beams y. Without phase, a and y are magnitudes.
         """
-        reach = product(heard.measured.astype(np.float32), self.power)
-        match = product(heard.signal, self.taps)
-        return (match.real**2 + match.imag**2) / (reach + 1e-6), reach
+        pattern_energy = product(observation.measured.astype(np.float32), self.power)
+        correlation = product(observation.signal, self.taps)
+        return (correlation.real**2 + correlation.imag**2) / (pattern_energy + 1e-6), pattern_energy
 
-    def evidence(self, heard: AlignObservation) -> np.ndarray:
-        """The explained energy, discounted for the directions that the measured beams reach only by side lobes."""
-        explained, reach = self(heard)
-        return explained * (reach / (reach + self.faint))
+    def evidence(self, observation: AlignObservation) -> np.ndarray:
+        """The correlation energy, reduced for the directions that only side lobes of the measured beams cover."""
+        correlation_energy, pattern_energy = self(observation)
+        return correlation_energy * (pattern_energy / (pattern_energy + self.side_lobe_energy))

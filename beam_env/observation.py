@@ -6,26 +6,16 @@ import numpy as np
 
 from beam_env.array import Shape, cells_of
 from beam_env.codebook import highest
-from beam_env.kernels.layout import (
-    ACCESS_BLOCKS,
-    ALIGN_BLOCKS,
-    LAST_BEAM,
-    LAST_LEVEL,
-    LEVEL,
-    LEVEL_SCALE_DB,
-    ROUNDS_DONE,
-    SLOTS_DONE,
-    TRIES_DONE,
-)
+from beam_env.kernels import layout
 from beam_env.settings import Settings
 
 UNKNOWN_LEVEL_DB = 18.0
 
 
 class AlignObservation(NamedTuple):
-    """An observation of BeamAlign-v0, by its parts."""
+    """An observation of BeamAlign-v0, split into its parts."""
 
-    signal: np.ndarray  # complex [..., P] over its largest magnitude; 0 where not measured
+    signal: np.ndarray  # complex [..., P], divided by its largest magnitude; 0 where not measured
     measured: np.ndarray  # bool [..., P]
     level_db: np.ndarray  # [...] the largest magnitude over the noise floor
     slot: np.ndarray  # int [...] from 0
@@ -33,13 +23,13 @@ class AlignObservation(NamedTuple):
 
 
 class AccessObservation(NamedTuple):
-    """An observation of BeamAccess-v0, by its parts."""
+    """An observation of BeamAccess-v0, split into its parts."""
 
     power_db: np.ndarray  # [..., P] over the noise floor; -inf where not tried
     tried: np.ndarray  # bool [..., P]
     slot: np.ndarray  # int [...] from 0
     tries: np.ndarray  # int [...] in this slot
-    last_beam: np.ndarray  # int [...] settled on in the slot before; -1 in the first
+    last_beam: np.ndarray  # int [...] the beam settled on in the previous slot; -1 in the first slot
     last_db: np.ndarray  # [...] that beam's measured power
 
 
@@ -50,33 +40,33 @@ def _count(share: np.ndarray, whole: int) -> np.ndarray:
 def read_align(obs: np.ndarray, settings: Settings) -> AlignObservation:
     """Split observations [..., 3P + 3] of BeamAlign-v0 or BeamAlign3GPP-v0 into their parts."""
     beams = settings.probe_beams
-    scalars = obs[..., ALIGN_BLOCKS * beams :]
+    scalars = obs[..., layout.ALIGN_BLOCKS * beams :]
     return AlignObservation(
         obs[..., :beams] + 1j * obs[..., beams : 2 * beams],
         obs[..., 2 * beams : 3 * beams] > 0,
-        scalars[..., LEVEL] * LEVEL_SCALE_DB,
-        _count(scalars[..., SLOTS_DONE], settings.slots),
-        _count(scalars[..., ROUNDS_DONE], settings.rounds),
+        scalars[..., layout.LEVEL] * layout.LEVEL_SCALE_DB,
+        _count(scalars[..., layout.SLOTS_DONE], settings.slots),
+        _count(scalars[..., layout.ROUNDS_DONE], settings.rounds),
     )
 
 
-def likely_level_db(heard: AlignObservation, settings: Settings) -> np.ndarray:
-    """The level, for weighing a signal against the noise. Recorded sweeps have none, and get a typical one."""
-    return heard.level_db + UNKNOWN_LEVEL_DB * (not settings.source.has_level)
+def likely_level_db(observation: AlignObservation, settings: Settings) -> np.ndarray:
+    """The strongest beam's level over the noise. Recorded sweeps do not have a level, so they get a typical one."""
+    return observation.level_db + (0.0 if settings.source.has_level else UNKNOWN_LEVEL_DB)
 
 
 def read_access(obs: np.ndarray, settings: Settings) -> AccessObservation:
     """Split observations [..., 2P + 5] of BeamAccess-v0 into their parts."""
     beams = settings.probe_beams
-    tried, scalars = obs[..., beams : 2 * beams] > 0, obs[..., ACCESS_BLOCKS * beams :]
-    power_db = decibels(obs[..., :beams]) + scalars[..., LEVEL, None] * LEVEL_SCALE_DB
+    tried, scalars = obs[..., beams : 2 * beams] > 0, obs[..., layout.ACCESS_BLOCKS * beams :]
+    power_db = decibels(obs[..., :beams]) + scalars[..., layout.LEVEL, None] * layout.LEVEL_SCALE_DB
     return AccessObservation(
         np.where(tried, power_db, -np.inf),
         tried,
-        _count(scalars[..., SLOTS_DONE], settings.slots),
-        _count(scalars[..., TRIES_DONE], beams),
-        _count(scalars[..., LAST_BEAM], beams) - 1,
-        scalars[..., LAST_LEVEL] * LEVEL_SCALE_DB,
+        _count(scalars[..., layout.SLOTS_DONE], settings.slots),
+        _count(scalars[..., layout.TRIES_DONE], beams),
+        _count(scalars[..., layout.LAST_BEAM], beams) - 1,
+        scalars[..., layout.LAST_LEVEL] * layout.LEVEL_SCALE_DB,
     )
 
 

@@ -8,7 +8,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from beam_env.env import RENDERING, check_render_mode
+from beam_env.env import RENDERING, make_viewer
 from beam_env.errors import InputError, unknown
 from beam_env.kernels.layout import CHARGED, GAIN, REWARD, SCORED
 from beam_env.link import Link
@@ -22,7 +22,7 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
 
     Row i of a batch reset with seed s plays the episodes of a single environment reset with s + i. The option
     `episodes`, a number for each row, instead gives row i episode `episodes[i]` of seed s. With autoreset
-    disabled, a row that has ended stays so until it is reset.
+    disabled, a row whose episode has ended waits until it is reset.
     """
 
     metadata = RENDERING | {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -41,7 +41,7 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         except ValueError:
             raise unknown("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode]) from None
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
-        self.render_mode = check_render_mode(render_mode)
+        self.render_mode = render_mode
         self.settings = resolved.replace(**settings) if resolved else make_settings(self.env_id, **settings)
         self.link = Link(self.settings, num_envs)
         self.num_envs = num_envs
@@ -49,18 +49,14 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._obs = self.link.new_obs()
-        self._viewer: Any = None
-        if render_mode:
-            from beam_env.viewer import Viewer
-
-            self._viewer = Viewer(self.link)
+        self._viewer = make_viewer(render_mode, self.link)
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         options = options or {}
-        for name in options.keys() - {"reset_mask", "episodes"}:
-            raise unknown("reset option", name, ["reset_mask", "episodes"])
+        if unknown_options := options.keys() - {"reset_mask", "episodes"}:
+            raise unknown("reset option", unknown_options.pop(), ["reset_mask", "episodes"])
         mask = self._per_row("reset_mask", options.get("reset_mask", [True] * self.num_envs), "b")
         if not (self.link.started or mask.all()):
             raise ResetNeeded("the first reset must include every row")
@@ -69,8 +65,8 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         if "episodes" in options and not isinstance(seed, int | np.integer):
             raise InputError("the option `episodes` needs one whole number as the seed")
         if isinstance(seed, int | np.integer):
-            step = "episodes" not in options
-            self.link.seed(rows, [int(seed) + step * row for row in rows.tolist()], numbers[rows].astype(np.int64))
+            seeds = [int(seed) if "episodes" in options else int(seed) + row for row in rows.tolist()]
+            self.link.seed(rows, seeds, numbers[rows].astype(np.int64))
             super().reset(seed=int(seed))
         elif isinstance(seed, Sequence | np.ndarray) and len(seed) == self.num_envs:
             self.link.seed(rows, [seed[row] for row in rows.tolist()])
@@ -89,14 +85,14 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         link = self.link
         if not link.started:
             raise ResetNeeded("call reset() before the first step")
-        idle = link.over()
+        already_ended = link.over()
         obs, outcome = (self._viewer or link).step(actions)
         terminated = link.over()
         values = {"gain": outcome[GAIN], "probes": outcome[CHARGED].astype(np.int64), "scored": outcome[SCORED] > 0}
-        info = _masked(values, ~idle)
-        if self.autoreset_mode is AutoresetMode.NEXT_STEP and idle.any():
-            link.reset(np.flatnonzero(idle), obs)
-            terminated &= ~idle
+        info = _masked(values, ~already_ended)
+        if self.autoreset_mode is AutoresetMode.NEXT_STEP and already_ended.any():
+            link.reset(np.flatnonzero(already_ended), obs)
+            terminated &= ~already_ended
         elif self.autoreset_mode is AutoresetMode.SAME_STEP and terminated.any():
             rows = np.flatnonzero(terminated)
             final = np.full(self.num_envs, None, object)

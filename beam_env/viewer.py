@@ -13,8 +13,8 @@ from beam_env.sources.base import Scene
 
 WIDTH, HEIGHT, MAP = 720, 400, 400
 MARGIN = 40  # of the map, for its axes
-SMOOTHING = 2  # drawn this many times larger, and then scaled down
-PAPER, INK, FAINT = (255, 255, 255), (28, 36, 48), (205, 211, 219)
+SCALE = 2  # a frame is drawn this many times larger and then scaled down, which smooths its edges
+WHITE, BLACK, LIGHT_GREY = (255, 255, 255), (28, 36, 48), (205, 211, 219)
 GREY = (110, 119, 131)
 PROBED, SERVING, VISIBLE = (0, 114, 178), (213, 94, 0), (0, 158, 115)
 
@@ -29,7 +29,7 @@ class Viewer:
         self._probed = np.zeros((rows, beams), bool)
 
     def step(self, actions: Any, shape: tuple[int, ...] | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """`Link.step`."""
+        """Call `Link.step`, and remember what was probed and served."""
         link = self.link
         slot, probed = link.cursor[:, SLOT].copy(), ~np.isnan(link.task.received)
         obs, outcome = link.step(actions, shape)
@@ -46,56 +46,57 @@ class Viewer:
         else:
             slot, served, probed = int(self._slot[row]), int(self._served[row]), self._probed[row]
         canvas, gains = _Canvas(), link.episodes.gains[row, slot + s.delay_slots]
-        legend = [
-            (SERVING, f"served beam: G_N {gains[served]:.2f}" if served >= 0 else "served beam"),
-            (PROBED, f"probed beams: {probed.sum()}"),
-        ]
+        served_text = f"served beam: G_N {gains[served]:.2f}" if served >= 0 else "served beam"
+        legend = [(SERVING, served_text), (PROBED, f"probed beams: {probed.sum()}")]
         if scene := link.source.scene(link.episodes.key[row], slot + s.delay_slots):
             self._draw_site(canvas, scene, served, probed)
-            legend += [(INK, "user; hollow with no line of sight")]
-            legend += [(VISIBLE, "scatterers in view")] * (len(scene.scatterers) > 0)
-        left = (MAP if scene else 0) + MARGIN
+            legend.append((BLACK, "user; hollow with no line of sight"))
+            if len(scene.scatterers):
+                legend.append((VISIBLE, "scatterers in view"))
+        left = MAP + MARGIN if scene else MARGIN
         canvas.text([left, 20], f"slot {slot + 1} of {link.episodes.slots[row]}", 20)
         for line, (colour, text) in enumerate(legend):
             canvas.dot([left + 5, 70 + 22 * line], 4.5, colour)
             canvas.text([left + 18, 62 + 22 * line], text)
-        (self._draw_grid if shape_of(s.narrow_beams)[0] > 1 else self._draw_bars)(canvas, gains, served, probed, left)
-        return np.array(canvas.image.reduce(SMOOTHING))
+        draw_gains = self._draw_grid if shape_of(s.narrow_beams)[0] > 1 else self._draw_bars
+        draw_gains(canvas, gains, served, probed, left)
+        return np.array(canvas.image.reduce(SCALE))
 
     def _draw_site(self, canvas: _Canvas, scene: Scene, served: int, probed: np.ndarray) -> None:
         s, points = self.link.settings, np.vstack([scene.outline, scene.path, [[-1, -1], [1, 1]]])
         centre, extent = (points.max(0) + points.min(0)) / 2, 1.08 * np.ptp(points, axis=0).max()
         side = MAP - MARGIN - 10
 
-        def place(metres: Any) -> np.ndarray:
+        def pixel(metres: Any) -> np.ndarray:
             return side * (0.5 + (np.asarray(metres) - centre) * [1, -1] / extent) + [MARGIN, 10]
 
         def lobes(name: str | None, beams: Any, fill: Any, outline: Any) -> None:
-            """Each beam's pattern round the array, at the zenith at which it points."""
+            """Draw each beam's pattern over the azimuth, at the zenith angle at which the beam points."""
             book = codebook.book(s, name)
             angles = np.linspace(-np.pi, np.pi, 1441) / (2 if s.source.covers_sector else 1)
             rays = np.column_stack([np.cos(angles + scene.facing), np.sin(angles + scene.facing)])
             for beam in beams:
                 towards = direction(np.arccos(book.directions[beam, 0]), angles)
                 lobe = np.abs(s.array.steering(towards) @ book.weights[:, beam]) / np.sqrt(s.num_antennas)
-                canvas.shape(place(scene.array_at + rays * lobe[:, None] * 0.95 * s.radius_m), fill, outline)
+                canvas.shape(pixel(scene.array_at + rays * lobe[:, None] * 0.95 * s.radius_m), fill, outline)
 
-        canvas.shape(place(scene.outline), None, FAINT)
+        canvas.shape(pixel(scene.outline), None, LIGHT_GREY)
         lobes(None, np.flatnonzero(probed), (*PROBED, 36), (*PROBED, 110))
-        lobes("narrow", [served] * (served >= 0), (*SERVING, 130), SERVING)
-        for point, visible in zip(place(scene.scatterers), scene.visible, strict=True):
-            canvas.dot(point, 1.4, VISIBLE if visible else FAINT)
-        for point in place(scene.path[-21:-1]):
-            canvas.dot(point, 1.1, INK)
-        canvas.dot(place(scene.path[-1]), 4.5, INK if scene.line_of_sight else PAPER, INK)
-        canvas.box(place([0, 0]) - [2, 9], (4, 18), INK)
+        if served >= 0:
+            lobes("narrow", [served], (*SERVING, 130), SERVING)
+        for point, visible in zip(pixel(scene.scatterers), scene.visible, strict=True):
+            canvas.dot(point, 1.4, VISIBLE if visible else LIGHT_GREY)
+        for point in pixel(scene.path[-21:-1]):
+            canvas.dot(point, 1.1, BLACK)
+        canvas.dot(pixel(scene.path[-1]), 4.5, BLACK if scene.line_of_sight else WHITE, BLACK)
+        canvas.box(pixel([0, 0]) - [2, 9], (4, 18), BLACK)
         for box in ((MAP, 0, WIDTH, HEIGHT), (0, 0, MARGIN, HEIGHT), (0, side + 10, MAP, MARGIN), (0, 0, MAP, 10)):
-            canvas.box(box[:2], box[2:], PAPER)
+            canvas.box(box[:2], box[2:], WHITE)
         canvas.box((MARGIN, 10), (side, side), None, GREY)
         decade = 10 ** np.floor(np.log10(extent / 3))
         step = decade * max(factor for factor in (1, 2, 5) if factor * decade <= extent / 3)
         for tick in step * np.arange(-8, 9):
-            x, y = place([tick, tick])
+            x, y = pixel([tick, tick])
             if MARGIN <= x <= MARGIN + side:
                 canvas.box((x, side + 10), (0.5, 4), GREY)
                 canvas.text([x, side + 16], f"{tick:g}", 11, "ma")
@@ -110,15 +111,13 @@ class Viewer:
         across = codebook.book(self.link.settings, "narrow").places[:, 1]
         for beam, gain in enumerate(gains):
             top = 1 + height * gain
-            canvas.box(
-                (left + width * across[beam], floor - top), (0.8 * width, top), SERVING if beam == served else FAINT
-            )
+            colour = SERVING if beam == served else LIGHT_GREY
+            canvas.box((left + width * across[beam], floor - top), (0.8 * width, top), colour)
         for level, grid in enumerate(book.grids[::-1]):
             beams, span = book.level(grid), len(gains) / grid[1]
             for place in book.places[beams[probed[beams]], 1]:
-                canvas.box(
-                    (left + width * (place + 0.5 - span / 2), floor + 4 + 4 * level), (width * span - 0.8, 3), PROBED
-                )
+                corner = left + width * (place + 0.5 - span / 2), floor + 4 + 4 * level
+                canvas.box(corner, (width * span - 0.8, 3), PROBED)
         canvas.box((left - 3, floor - height), (0.5, height), GREY)
         for gain in (0, 0.5, 1):
             canvas.text([left - 7, floor - height * gain], f"{gain:g}", 11, "rm")
@@ -132,13 +131,15 @@ class Viewer:
         rows, columns = shape_of(s.narrow_beams)
         cell = np.array([(WIDTH - 20 - left) / columns, 150 / rows])
         corner = np.array([left, HEIGHT - 200])
-        for place, gain in zip(cells_of(s.narrow_beams)[:, ::-1], gains, strict=True):
-            shade = tuple(int(paper + gain * (ink - paper)) for paper, ink in zip(PAPER, INK, strict=True))
-            canvas.box(corner + cell * place, cell, shade, FAINT)
+        places = cells_of(s.narrow_beams)[:, ::-1]
+        for place, gain in zip(places, gains, strict=True):
+            shade = tuple(int(white + gain * (black - white)) for white, black in zip(WHITE, BLACK, strict=True))
+            canvas.box(corner + cell * place, cell, shade, LIGHT_GREY)
         for place in codebook.book(s).places[probed, ::-1]:
-            canvas.dot(corner + cell * (place + 0.5), min(cell.min() / 4, 5), PROBED, PAPER)
-        for inset in (0, 0.5, 1, 1.5, 2) * (served >= 0):
-            canvas.box(corner + cell * cells_of(s.narrow_beams)[served, ::-1] + inset, cell - 2 * inset, None, SERVING)
+            canvas.dot(corner + cell * (place + 0.5), min(cell.min() / 4, 5), PROBED, WHITE)
+        if served >= 0:
+            for inset in (0, 0.5, 1, 1.5, 2):  # a thick frame
+                canvas.box(corner + cell * places[served] + inset, cell - 2 * inset, None, SERVING)
         canvas.text([left, corner[1] - 22], "G_N of each narrow beam: white 0, black 1", 12)
         for row in {0, rows - 1}:
             canvas.text([left - 6, corner[1] + cell[1] * (row + 0.5)], str(row), 11, "rm")
@@ -151,18 +152,18 @@ class _Canvas:
     """Pillow's drawing, in the coordinates of the finished frame."""
 
     def __init__(self) -> None:
-        self.image = Image.new("RGB", (SMOOTHING * WIDTH, SMOOTHING * HEIGHT), PAPER)
+        self.image = Image.new("RGB", (SCALE * WIDTH, SCALE * HEIGHT), WHITE)
         self._draw = ImageDraw.Draw(self.image, "RGBA")
 
     def shape(self, points: np.ndarray, fill: Any, outline: Any = None) -> None:
-        self._draw.polygon((SMOOTHING * points).ravel().tolist(), fill, outline)
+        self._draw.polygon((SCALE * points).ravel().tolist(), fill, outline)
 
     def dot(self, centre: Any, radius: float, fill: Any, outline: Any = None) -> None:
-        self._draw.circle([SMOOTHING * value for value in centre], SMOOTHING * radius, fill, outline, SMOOTHING)
+        self._draw.circle([SCALE * value for value in centre], SCALE * radius, fill, outline, SCALE)
 
     def box(self, corner: Any, size: Any, fill: Any, outline: Any = None) -> None:
         self.shape(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * size + corner, fill, outline)
 
     def text(self, place: list[Any], text: str, size: int = 14, anchor: str = "la") -> None:
-        x, y = place
-        self._draw.text((SMOOTHING * x, SMOOTHING * y), text, INK, ImageFont.load_default(SMOOTHING * size), anchor)
+        font = ImageFont.load_default(SCALE * size)
+        self._draw.text((SCALE * place[0], SCALE * place[1]), text, BLACK, font, anchor)

@@ -12,8 +12,8 @@ from beam_env.encoding import BeamEncoding
 from beam_env.errors import InputError
 
 
-def _command(encoding: BeamEncoding, actions: np.ndarray, state: np.ndarray) -> np.ndarray:
-    """The environment's actions, unless the policy's are not in the encoding's space."""
+def _decode(encoding: BeamEncoding, actions: np.ndarray, state: np.ndarray) -> np.ndarray:
+    """Check that the policy's actions are in the encoding's space, and turn them into the environment's actions."""
     if encoding.action == "raw":
         return actions
     space = encoding.action_space
@@ -44,7 +44,7 @@ class Encoded(gymnasium.Wrapper[np.ndarray, Any, np.ndarray, np.ndarray], Record
         return self.encoding.observe(obs[None], self._state)[0], info
 
     def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
-        action = _command(self.encoding, np.asarray(action)[None], self._state)[0]
+        action = _decode(self.encoding, np.asarray(action)[None], self._state)[0]
         obs, reward, terminated, truncated, info = self.env.step(action)
         return self.encoding.observe(obs[None], self._state)[0], reward, terminated, truncated, info
 
@@ -65,15 +65,15 @@ class EncodedVector(VectorWrapper):
         self.action_space = batch_space(encoding.action_space, env.num_envs)
         self._mode = env.metadata["autoreset_mode"]
         self._state = np.zeros(env.num_envs, encoding.state_fields())
-        self._seen = np.zeros((env.num_envs, *encoding.observation_space.shape), np.float32)
+        self._features = np.zeros((env.num_envs, *encoding.observation_space.shape), np.float32)
         self._ended = np.zeros(env.num_envs, bool)
 
     def _observe(self, obs: np.ndarray, rows: np.ndarray) -> None:
         if rows.all():
-            self._seen[:] = self.encoding.observe(obs, self._state)
+            self._features[:] = self.encoding.observe(obs, self._state)
         elif rows.any():
             state = self._state[rows]
-            self._seen[rows] = self.encoding.observe(obs[rows], state)
+            self._features[rows] = self.encoding.observe(obs[rows], state)
             self._state[rows] = state
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
@@ -81,18 +81,18 @@ class EncodedVector(VectorWrapper):
         obs, info = self.env.reset(seed=seed, options=options)
         self._state[rows], self._ended[rows] = np.zeros((), self._state.dtype), False
         self._observe(obs, rows)
-        return self._seen.copy(), info
+        return self._features.copy(), info
 
     def step(self, actions: Any) -> tuple[np.ndarray, Any, Any, Any, dict[str, Any]]:
-        command = _command(self.encoding, np.asarray(actions), self._state)
+        command = _decode(self.encoding, np.asarray(actions), self._state)
         obs, reward, terminated, truncated, info = self.env.step(command)
-        fresh = self._ended & (self._mode is AutoresetMode.NEXT_STEP)
+        restarted = self._ended & (self._mode is AutoresetMode.NEXT_STEP)
         if self._mode is AutoresetMode.SAME_STEP and terminated.any():
-            fresh, final = terminated, obs.copy()
-            final[fresh] = np.stack(info["final_obs"][fresh])
-            self._observe(final, fresh)
-            info["final_obs"][fresh] = np.fromiter(self._seen[fresh], object)
-        self._state[fresh] = np.zeros((), self._state.dtype)
-        self._observe(obs, ~self._ended | fresh)
-        self._ended = terminated & ~fresh
-        return self._seen.copy(), reward, terminated, truncated, info
+            restarted, final = terminated, obs.copy()
+            final[restarted] = np.stack(info["final_obs"][restarted])
+            self._observe(final, restarted)
+            info["final_obs"][restarted] = np.fromiter(self._features[restarted], object)
+        self._state[restarted] = np.zeros((), self._state.dtype)
+        self._observe(obs, ~self._ended | restarted)
+        self._ended = terminated & ~restarted
+        return self._features.copy(), reward, terminated, truncated, info

@@ -70,42 +70,42 @@ def access_step(
         return invalid
     rules = all_rules[0]
     for row in range(len(actions)):
-        at, heard = cursor[row], received[row]
+        state, samples = cursor[row], received[row]
         outcome[REWARD, row] = outcome[GAIN, row] = outcome[CHARGED, row] = outcome[SCORED, row] = 0
-        if not at[OVER]:
-            beam, settle, slot = int(actions[row, 0]), actions[row, 1] > 0, at[SLOT]
-            new = np.isnan(heard[beam].real)
-            if new or not settle:
-                # A first try meets the same noise whenever it is made; a repeated one meets fresh noise.
-                noise_key = noise_key_of(keys[row], slot, 0 if new else at[PROBES])
-                heard[beam] = sample(rules, noise_key, ids[beam], response[row, slot, beam])
-                at[PROBES] += 1
+        if not state[OVER]:
+            beam, settle, slot = int(actions[row, 0]), actions[row, 1] > 0, state[SLOT]
+            first_try = np.isnan(samples[beam].real)
+            if first_try or not settle:
+                # A beam's first try gets the same noise in any order of tries. A repeated try gets new noise.
+                noise_key = noise_key_of(keys[row], slot, 0 if first_try else state[PROBES])
+                samples[beam] = sample(rules, noise_key, ids[beam], response[row, slot, beam])
+                state[PROBES] += 1
                 outcome[REWARD, row] = reward(0.0, 1, rules.probe_cost)
-            if settle or at[PROBES] == len(heard):
-                beam = beam if settle else _strongest(rules, heard)
-                at[SERVED], served_level[row] = beam, scaled_level(reported_db(rules, power_of(heard[beam])))
+            if settle or state[PROBES] == len(samples):
+                beam = beam if settle else _strongest(rules, samples)
+                state[SERVED], served_level[row] = beam, scaled_level(reported_db(rules, power_of(samples[beam])))
                 gain = _gain_of_probe_beam(beam, response[row, slot], gains[row, slot])
                 outcome[REWARD, row] += gain
-                end_slot(gain, slots[row], at, heard, outcome[:, row])
-        _observe_access(rules, at, heard, served_level[row], obs[row])
+                end_slot(gain, slots[row], state, samples, outcome[:, row])
+        _observe_access(rules, state, samples, served_level[row], obs[row])
     return -1
 
 
 @kernel
 def _strongest(rules: Any, received: np.ndarray) -> int:
     """The measured beam with the highest reported power."""
-    strongest, most = 0, -np.inf
+    strongest, highest = 0, -np.inf
     for beam in range(len(received)):
         if not np.isnan(received[beam].real):
             reported = reported_db(rules, power_of(received[beam])) if rules.rsrp else power_of(received[beam])
-            if reported > most:
-                strongest, most = beam, reported
+            if reported > highest:
+                strongest, highest = beam, reported
     return strongest
 
 
 @kernel
 def _gain_of_probe_beam(beam: int, response: np.ndarray, gains: np.ndarray) -> float:
-    """G_N of a beam in a codebook that ends with the narrow beams; at most 1 for a wider one."""
+    """G_N of a probe beam. The codebook ends with the narrow beams, and a wider beam's G_N is capped at 1."""
     first_narrow = len(response) - len(gains)
     if beam >= first_narrow:
         return gains[beam - first_narrow]
@@ -120,13 +120,13 @@ def access_sweep(
     all_rules: np.ndarray, ids: np.ndarray, keys: np.ndarray, response: np.ndarray, cursor: np.ndarray,
     received: np.ndarray, rows: np.ndarray, obs: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fill these rows of obs [rows, slots, size] with what one try of every beam shows in every slot."""
+    """Fill these rows of obs [rows, slots, size] with each slot's observation after trying every beam once."""
     rules = all_rules[0]
     for row in rows:
-        at, heard = cursor[row], received[row]
+        state, samples = cursor[row], received[row]
         for slot in range(obs.shape[1]):
-            start_slot(at, slot, heard)
-            noise_key, at[PROBES], at[SERVED] = noise_key_of(keys[row], slot, 0), len(heard), -1
-            for beam in range(len(heard)):
-                heard[beam] = sample(rules, noise_key, ids[beam], response[row, slot, beam])
-            _observe_access(rules, at, heard, 0.0, obs[row, slot])
+            start_slot(state, slot, samples)
+            noise_key, state[PROBES], state[SERVED] = noise_key_of(keys[row], slot, 0), len(samples), -1
+            for beam in range(len(samples)):
+                samples[beam] = sample(rules, noise_key, ids[beam], response[row, slot, beam])
+            _observe_access(rules, state, samples, 0.0, obs[row, slot])

@@ -36,7 +36,7 @@ def _measure(
     rules: Any, ids: np.ndarray, key: int, cursor: np.ndarray, flags: np.ndarray, response: np.ndarray,
     received: np.ndarray,
 ) -> None:  # fmt: skip
-    """Measure the flagged beams of one row in its current round, and charge them."""
+    """Measure the flagged beams of one row in its current round, and count them. A later round costs one probe more."""
     noise_key = noise_key_of(key, cursor[SLOT], cursor[ROUND])
     count = 0
     for beam in range(len(received)):
@@ -58,20 +58,20 @@ def _observe_align(rules: Any, cursor: np.ndarray, received: np.ndarray, obs: np
 @kernel
 def align_reset(
     all_rules: np.ndarray, ids: np.ndarray, keys: np.ndarray, response: np.ndarray, cursor: np.ndarray,
-    received: np.ndarray, first: np.ndarray, rows: np.ndarray, obs: np.ndarray,
+    received: np.ndarray, first_probes: np.ndarray, rows: np.ndarray, obs: np.ndarray,
 ) -> None:  # fmt: skip
-    """Start these rows in slot 1, having measured the `first` beams."""
+    """Start these rows in slot 1, having measured the first probes."""
     rules = all_rules[0]
     for row in rows:
         start_slot(cursor[row], 0, received[row])
-        _measure(rules, ids, keys[row], cursor[row], first, response[row, 0], received[row])
+        _measure(rules, ids, keys[row], cursor[row], first_probes, response[row, 0], received[row])
         _observe_align(rules, cursor[row], received[row], obs[row])
 
 
 @kernel
 def align_step(
     all_rules: np.ndarray, ids: np.ndarray, keys: np.ndarray, response: np.ndarray, cursor: np.ndarray,
-    received: np.ndarray, first: np.ndarray, slots: np.ndarray, gains: np.ndarray, sizes: np.ndarray,
+    received: np.ndarray, first_probes: np.ndarray, slots: np.ndarray, gains: np.ndarray, sizes: np.ndarray,
     actions: np.ndarray, obs: np.ndarray, outcome: np.ndarray,
 ) -> int:  # fmt: skip
     """One step of BeamAlign-v0. Rows whose episode is over stay as they are."""
@@ -80,32 +80,32 @@ def align_step(
         return invalid
     rules = all_rules[0]
     for row in range(len(actions)):
-        at = cursor[row]
+        state = cursor[row]
         outcome[REWARD, row] = outcome[GAIN, row] = outcome[CHARGED, row] = outcome[SCORED, row] = 0
-        if not at[OVER]:
-            if at[ROUND] + 1 < rules.rounds:
-                at[ROUND] += 1
+        if not state[OVER]:
+            if state[ROUND] + 1 < rules.rounds:
+                state[ROUND] += 1
             else:
-                at[SERVED] = int(actions[row, -1])
-                gain = gains[row, at[SLOT] + rules.delay_slots, at[SERVED]]
-                outcome[REWARD, row] = reward(gain, at[PROBES], rules.probe_cost)
-                end_slot(gain, slots[row], at, received[row], outcome[:, row])
-        if not at[OVER]:
-            flags = first if rules.fixed_probes else actions[row]
-            _measure(rules, ids, keys[row], at, flags, response[row, at[SLOT]], received[row])
-        _observe_align(rules, at, received[row], obs[row])
+                state[SERVED] = int(actions[row, -1])
+                gain = gains[row, state[SLOT] + rules.delay_slots, state[SERVED]]
+                outcome[REWARD, row] = reward(gain, state[PROBES], rules.probe_cost)
+                end_slot(gain, slots[row], state, received[row], outcome[:, row])
+        if not state[OVER]:
+            flags = first_probes if rules.fixed_probes else actions[row]
+            _measure(rules, ids, keys[row], state, flags, response[row, state[SLOT]], received[row])
+        _observe_align(rules, state, received[row], obs[row])
     return -1
 
 
 @kernel
 def align_sweep(
     all_rules: np.ndarray, ids: np.ndarray, keys: np.ndarray, response: np.ndarray, cursor: np.ndarray,
-    received: np.ndarray, first: np.ndarray, rows: np.ndarray, obs: np.ndarray,
+    received: np.ndarray, first_probes: np.ndarray, rows: np.ndarray, obs: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fill these rows of obs [rows, slots, size] with what the `first` beams show in every slot."""
+    """Fill these rows of obs [rows, slots, size] with each slot's observation of the first probes."""
     rules = all_rules[0]
     for row in rows:
         for slot in range(obs.shape[1]):
             start_slot(cursor[row], slot, received[row])
-            _measure(rules, ids, keys[row], cursor[row], first, response[row, slot], received[row])
+            _measure(rules, ids, keys[row], cursor[row], first_probes, response[row, slot], received[row])
             _observe_align(rules, cursor[row], received[row], obs[row, slot])

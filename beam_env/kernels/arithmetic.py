@@ -1,5 +1,4 @@
-"""What both channels' kernels compute with. They ask for fused multiply-adds by name, which leaves the compiler
-no choice in how to round."""
+"""Arithmetic for both channel models. An explicit fused multiply-add leaves the compiler no choice of rounding."""
 
 from typing import Any
 

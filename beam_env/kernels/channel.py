@@ -1,4 +1,4 @@
-"""The hot kernel: every beam's response in every slot of a batch of episodes (equations 9 to 11)."""
+"""The main loop: every beam's response in every slot of a batch of episodes (equations 9 to 11)."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from beam_env.kernels.motion import HEADING, X, Y
 from beam_env.kernels.paths import Paths, group_span, start_episode, steer, update_paths
 
 UNROLL = 4  # `add_product` takes rows in fours, so its inputs are padded with zeros
-BASE_SHORTLIST = 4
+BASE_SHORTLIST = 4  # how many of the base station's strongest beams each beam of the mobile is paired with
 
 
 class Beams(NamedTuple):
@@ -28,7 +28,7 @@ class Mobile(NamedTuple):
     departure: np.ndarray  # [paths, 2, columns] each path's response in the base station's beams
     arrival: np.ndarray  # [paths, 2, antennas] steering vectors at the mobile
     gain: np.ndarray  # [2, paths] through one beam of the base station
-    base: np.ndarray  # [2, columns] the base station's beams, heard by one element of the mobile
+    base: np.ndarray  # [2, columns] the base station's beams, received by one element of the mobile
     best: np.ndarray  # [2, columns]
 
 
@@ -124,7 +124,9 @@ def mobile_channel(
             _sum_paths(site, paths.visible, paths.gain, mobile.departure, mobile.base)
             _clear(mobile.best)
             for _ in range(BASE_SHORTLIST):
-                _hear(site, _take_strongest(mobile.base, site.first_narrow, gains.shape[2]), paths, beams, mobile)
+                _keep_if_stronger(
+                    site, _take_strongest(mobile.base, site.first_narrow, gains.shape[2]), paths, beams, mobile
+                )
             best[row, slot] = _store(site, mobile.best, response[row, slot], gains[row, slot])
 
 
@@ -144,18 +146,18 @@ def _update_ends(site: Any, slot: int, paths: Paths, beams: Beams, mobile: Mobil
 
 @kernel
 def _take_strongest(values: np.ndarray, first: int, count: int) -> int:
-    """The strongest of `count` columns, which is then set to zero."""
-    strongest, most = first, -1.0
+    """Return the strongest of `count` columns, and set it to zero so that the next call finds the next strongest."""
+    strongest, highest = first, -1.0
     for column in range(first, first + count):
         power = values[0, column] ** 2 + values[1, column] ** 2
-        if power > most:
-            strongest, most = column, power
+        if power > highest:
+            strongest, highest = column, power
     values[0, strongest] = values[1, strongest] = 0
     return strongest
 
 
 @kernel
-def _hear(site: Any, column: int, paths: Paths, beams: Beams, mobile: Mobile) -> None:
+def _keep_if_stronger(site: Any, column: int, paths: Paths, beams: Beams, mobile: Mobile) -> None:
     """Keep, for each beam of the mobile, its response through this beam of the base station if that is stronger."""
     for group in range(len(paths.visible)):
         if paths.visible[group] > 0:

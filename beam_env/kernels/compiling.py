@@ -18,32 +18,32 @@ VECTOR_LANES = 16
 
 @cache
 def _checksum(folder: Path) -> int:
-    """Numba's cache notices a change to a kernel's own file only, not to the kernels that it calls."""
+    """A checksum of the kernels' files. Without it, Numba's cache would miss a change to a kernel in another file."""
     files = sorted({*Path(__file__).parent.glob("*.py"), *folder.glob("*.py")})
     return zlib.crc32(b"".join(path.read_bytes() for path in files))
 
 
-class _Announcer(event.Listener):
-    """Says once for each folder of kernels that they are being compiled, which would otherwise look like a hang."""
+class _CompileNotice(event.Listener):
+    """Prints a notice once for each folder of kernels, because compiling would otherwise look like a hang."""
 
     def __init__(self) -> None:
-        self.told: set[str] = set()
+        self.announced: set[str] = set()
 
     def on_start(self, started: Any) -> None:
         folder = started.data["dispatcher"].py_func.__module__.rpartition(".")[0]
-        if folder.startswith("beam_env") and folder not in self.told:
-            self.told |= {folder, __package__}
+        if folder.startswith("beam_env") and folder not in self.announced:
+            self.announced |= {folder, __package__}
             print("beam-align: compiling the simulator, which takes some seconds the first time", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """Compile a function on first use and cache it on disk. It frees the GIL and may not allocate arrays.
+    """Compile a function on first use and cache it on disk. It releases the GIL and may not allocate arrays.
 
     No fast-math flag may be set. Numba optimises a kernel again inside each caller, and runs another of those copies
     when it loads them from the cache, so the first run would round differently from all later ones.
@@ -75,9 +75,9 @@ def record(**values: float) -> np.ndarray:
     return np.array([tuple(values.values())], types)
 
 
-def in_parallel(work: Callable[[np.ndarray], None], rows: np.ndarray, least: int) -> None:
-    """Share rows among the cores, at least `least` to each. No thread outlives the call, so forking stays safe."""
-    threads = min(numba.config.NUMBA_NUM_THREADS, len(rows) // max(least, 1))
+def in_parallel(work: Callable[[np.ndarray], None], rows: np.ndarray, min_rows: int) -> None:
+    """Share rows among the cores, at least `min_rows` to each. All threads end with the call, so forking is safe."""
+    threads = min(numba.config.NUMBA_NUM_THREADS, len(rows) // max(min_rows, 1))
     if threads <= 1:
         work(rows)
         return

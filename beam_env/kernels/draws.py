@@ -20,7 +20,7 @@ def derive(key: int, counter: int) -> int:
 
 @kernel
 def episode_key(split: int, seed: int, number: int) -> int:
-    """The key of an episode. Its two lowest bits are the split, so no episode is in two of them."""
+    """The key of an episode. Its two lowest bits are the split, so no episode is in two splits."""
     return derive(derive(derive(seed, 0), split), number) & ~3 | split
 
 
@@ -32,7 +32,7 @@ def uniform(key: int, counter: int) -> float:
 
 @kernel
 def phasor(turns: float) -> tuple[np.float32, np.float32]:
-    """Cosine and sine of 2 pi turns, to 1e-6: Taylor series of the half angle, which vectorise as libm does not."""
+    """cos and sin of 2 pi * turns, to 1e-6. A Taylor series of the half angle can be vectorised, unlike np.cos."""
     f = np.float32
     x = f(turns - np.rint(turns)) * f(np.pi)
     q = x * x

@@ -1,20 +1,20 @@
-"""Where things stand in the arrays that the link's kernels share with Python, and the reward."""
+"""The indices into the arrays that the link's kernels share with Python, and the formula of the reward."""
 
 from typing import Any
 
-# An observation is a few blocks of P values, and then scalars. Both tasks begin these with the same two.
+# An observation is a few blocks of P values, and then scalars. The first two scalars are the same in both tasks.
 ALIGN_BLOCKS, ACCESS_BLOCKS = 3, 2
 LEVEL, SLOTS_DONE, ROUNDS_DONE = range(3)
 TRIES_DONE, LAST_BEAM, LAST_LEVEL = range(2, 5)
 LEVEL_SCALE_DB = 40.0
 LEVEL_LIMIT = 5.0
 
-# Columns of the cursor, which says where each row stands.
+# Columns of the cursor: each row's slot, round, probes so far, whether its episode is over, and last served beam.
 SLOT, ROUND, PROBES, OVER, SERVED = range(5)
 # Rows of a step's outcome.
 REWARD, GAIN, CHARGED, SCORED = range(4)
 
 
 def reward(gain: Any, probes: Any, probe_cost: float) -> Any:
-    """G_N, less what the probes cost."""
+    """G_N minus the cost of the probes."""
     return gain - probe_cost * probes

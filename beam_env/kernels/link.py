@@ -1,8 +1,8 @@
 """What the steps of both tasks share: measuring a beam, reporting it, and ending a slot.
 
-Every step function takes the link's rules, its state arrays, the actions [rows, width] as float64, and the
-arrays that it writes: obs [rows, size] and outcome [4, rows]. It returns the flat index of the first invalid
-entry of the actions, having changed nothing, or else -1.
+Every step function takes the link's settings (`rules`), its state arrays, the actions [rows, width] as float64, and
+the arrays that it writes: obs [rows, size] and outcome [4, rows]. It returns -1. If an entry of the actions is invalid,
+it changes nothing and returns that entry's flat index.
 """
 
 from typing import Any
@@ -73,7 +73,7 @@ def reported_db(rules: Any, power: float) -> float:
 
 @kernel
 def scaled_level(level_db: float) -> float:
-    """A level as an observation holds it."""
+    """A level in dB, scaled and clipped to the range of an observation."""
     return min(max(level_db / LEVEL_SCALE_DB, -LEVEL_LIMIT), LEVEL_LIMIT)
 
 
@@ -88,7 +88,7 @@ def start_slot(cursor: np.ndarray, slot: int, received: np.ndarray) -> None:
 @kernel
 def observe_signal(rules: Any, received: np.ndarray, signal: np.ndarray, flags: np.ndarray) -> float:
     """Write the normalised signal and the flags of one row, and return its level."""
-    beams, peak, count, named = len(received), 0.0, 0, False
+    beams, peak, count, found_strongest = len(received), 0.0, 0, False
     for beam in range(beams):
         measured = not np.isnan(received[beam].real)
         flags[beam] = measured
@@ -104,8 +104,8 @@ def observe_signal(rules: Any, received: np.ndarray, signal: np.ndarray, flags: 
             signal[beam], signal[beams + beam] = received[beam].real * scale, received[beam].imag * scale
         elif rules.differential and peak > 0:
             below_db = 10 * np.log10(peak / max(power_of(received[beam]), 1e-30 * peak))
-            strongest = below_db <= 0 and not named
-            named |= strongest
+            strongest = below_db <= 0 and not found_strongest
+            found_strongest |= strongest
             steps = 0 if strongest else np.floor(below_db / RSRP_STEP_DB + 1e-9) + 1
             signal[beam] = 10 ** (-min(steps * RSRP_STEP_DB, RSRP_SPAN_DB) / 20)
         elif rules.rsrp:

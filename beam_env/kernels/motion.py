@@ -19,7 +19,7 @@ TURN_RADIUS = 0.25
 
 @kernel
 def draw_track(key: int, site: Any, track: np.ndarray) -> None:
-    """Fill track [slots, 4]: straight for a second, then turning to keep near the disc at a speed in range.
+    """Fill track [slots, 4]: the user goes straight for a second, and then steers to stay near the disc.
 
     The user turns back onto a chord as far from the base station as its first one was, scaled to the circle in
     which it goes straight. So the spread of distances and of angular rates stays what it was at the start.
@@ -64,7 +64,7 @@ def _keep_in_range(site: Any, speed: float, acceleration: float, step_s: float) 
 
 @kernel
 def _wanted_turn_rate(site: Any, x: float, y: float, heading: float, offset: float, speed: float) -> float:
-    """Turns a second towards the line that passes the base station at `offset`; none near the base station."""
+    """The rate, in turns per second, that steers onto the line passing the base station at the distance `offset`."""
     distance = np.sqrt(x * x + y * y)
     if distance <= TURN_FROM * site.radius_m:
         return 0.0
@@ -77,8 +77,8 @@ def _wanted_turn_rate(site: Any, x: float, y: float, heading: float, offset: flo
 def draw_blockage(key: int, site: Any, track: np.ndarray) -> None:
     """A two-state Markov process in continuous time, sampled at the slots and started in its steady state."""
     share = site.blockage
-    memory = np.exp(-site.slot_s / (site.blockage_s * (1 - share))) if 0 < share < 1 else 0.0
-    chance = share
+    correlation = np.exp(-site.slot_s / (site.blockage_s * (1 - share))) if 0 < share < 1 else 0.0
+    probability = share
     for slot in range(len(track)):
-        track[slot, BLOCKED] = uniform(key, slot) < chance
-        chance = share + (track[slot, BLOCKED] - share) * memory
+        track[slot, BLOCKED] = uniform(key, slot) < probability
+        probability = share + (track[slot, BLOCKED] - share) * correlation

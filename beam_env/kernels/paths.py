@@ -83,8 +83,8 @@ def update_paths(key: int, site: Any, slot: int, paths: Paths) -> None:
 
     total = 0.0
     for cluster in range(site.clusters):
-        away = np.sqrt((x - paths.region[cluster, X]) ** 2 + (y - paths.region[cluster, Y]) ** 2)
-        inside = min(max((REGION_RADIUS_M - away) / REGION_EDGE_M + 0.5, 0.0), 1.0)
+        to_centre_m = np.sqrt((x - paths.region[cluster, X]) ** 2 + (y - paths.region[cluster, Y]) ** 2)
+        inside = min(max((REGION_RADIUS_M - to_centre_m) / REGION_EDGE_M + 0.5, 0.0), 1.0)
         paths.visible[cluster] = phasor(inside / 4)[1]
         total += paths.visible[cluster] ** 2
     scattered = link / np.sqrt(site.k_factor * max(total, 1.0) * site.scatterers)
@@ -112,8 +112,8 @@ def place_cluster(key: int, site: Any, cluster: int, paths: Paths) -> None:
     for path in range(first, last):
         across, along = complex_normal(draws, 2 * (path - first))
         cos, sin = phasor(bearing + across * (np.sqrt(2) * ANGLE_SPREAD_DEG / 360))
-        reach = abs(distance + along * (np.sqrt(2) * RANGE_SPREAD_M))
-        paths.origin[X, path], paths.origin[Y, path] = reach * cos, reach * sin
+        range_m = abs(distance + along * (np.sqrt(2) * RANGE_SPREAD_M))
+        paths.origin[X, path], paths.origin[Y, path] = range_m * cos, range_m * sin
         paths.origin[PHASE, path] = uniform(draws, 2 * (path - first) + 1)
         steer(np.float64(sin), site.antennas, paths.steering[path])
     _draw_shadowing(derive(derive(key, SHADOW), cluster + 1), paths.waves[cluster])
@@ -134,9 +134,13 @@ def _set_gains(site: Any, group: int, x: float, y: float, amplitude: float, carr
 def _draw_shadowing(key: int, waves: np.ndarray) -> None:
     """Draw plane waves from the spectrum of a field whose correlation is exp(-distance / SHADOW_DISTANCE_M)."""
     for wave in range(SHADOW_WAVES):
-        number = np.sqrt(uniform(key, 3 * wave) ** -2 - 1) / (2 * np.pi * SHADOW_DISTANCE_M)
+        wavenumber = np.sqrt(uniform(key, 3 * wave) ** -2 - 1) / (2 * np.pi * SHADOW_DISTANCE_M)
         cos, sin = phasor(uniform(key, 3 * wave + 1))
-        waves[X, wave], waves[Y, wave], waves[PHASE, wave] = number * cos, number * sin, uniform(key, 3 * wave + 2)
+        waves[X, wave], waves[Y, wave], waves[PHASE, wave] = (
+            wavenumber * cos,
+            wavenumber * sin,
+            uniform(key, 3 * wave + 2),
+        )
 
 
 @kernel

@@ -24,10 +24,11 @@ class Geometry(NamedTuple):
 
 
 class Cost(Simulator):
-    """The beams of the base station, for a user with one antenna."""
+    """The channel through the base station's beams, for a user with one antenna."""
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__(s := settings)
+        super().__init__(settings)
+        s = settings
         self._weights, first_narrow = codebook.all_weights(s)
         loss_at_1m_db = 20 * np.log10(s.carrier_ghz * 1e9) - 147.56 + s.implementation_loss_db
         self._site = record(
@@ -52,8 +53,9 @@ class Cost(Simulator):
         )
 
     def simulate(self, memory: Any, episodes: Episodes, rows: np.ndarray) -> None:
-        (paths, beams), e = memory, episodes
-        base_station_channel(self._site, paths, beams, rows, e.key, e.response, e.gains, e.best, e.channels)
+        paths, beams = memory
+        outputs = episodes.response, episodes.gains, episodes.best, episodes.channels
+        base_station_channel(self._site, paths, beams, rows, episodes.key, *outputs)
 
     def geometry(self, key: int) -> Geometry:
         """The geometry of the episode with this key."""
@@ -96,11 +98,12 @@ class Cost(Simulator):
 
 
 class CostAtMobile(Cost):
-    """The beams of a user that has an array too, which faces along its heading."""
+    """The channel through the user's beams. The user has an array too, which faces in its direction of travel."""
 
     def simulate(self, memory: Any, episodes: Episodes, rows: np.ndarray) -> None:
-        (paths, beams, mobile), e = memory, episodes
-        mobile_channel(self._site, paths, beams, mobile, rows, e.key, e.response, e.gains, e.best)
+        paths, beams, mobile = memory
+        outputs = episodes.response, episodes.gains, episodes.best
+        mobile_channel(self._site, paths, beams, mobile, rows, episodes.key, *outputs)
 
     def scene(self, key: int, slot: int) -> Scene:
         scene, heading = super().scene(key, slot), self.geometry(key).track[slot, HEADING]
@@ -108,10 +111,8 @@ class CostAtMobile(Cost):
 
     def new_memory(self) -> tuple[Any, ...]:
         paths, beams = super().new_memory()
-        (count, _, elements), columns = paths.steering.shape, beams.response.shape[1]
+        count, _, elements = paths.steering.shape
+        columns = beams.response.shape[1]
         departure, arrival = aligned_zeros(count, 2, columns), aligned_zeros(count, 2, elements)
-        return (
-            paths,
-            beams,
-            Mobile(departure, arrival, aligned_zeros(2, count), aligned_zeros(2, columns), aligned_zeros(2, columns)),
-        )
+        gain, base, best = aligned_zeros(2, count), aligned_zeros(2, columns), aligned_zeros(2, columns)
+        return paths, beams, Mobile(departure, arrival, gain, base, best)

@@ -14,16 +14,8 @@ from beam_env.kernels.tr38901.rays import OFFSETS
 from beam_env.kernels.tr38901.state import EXTRA_TAPS, TAP_LANES, new_state
 from beam_env.kernels.tr38901.user import HALF_SECTOR, position, progress
 from beam_env.settings import Settings
+from beam_env.sources import tr38901_tables as tables
 from beam_env.sources.base import Episodes, Scene, Simulator
-from beam_env.sources.tr38901_tables import (
-    CARRIERS_GHZ,
-    FURTHEST_M,
-    PARAMETERS,
-    SCENARIOS,
-    USER_HEIGHT_M,
-    Condition,
-    Scenario,
-)
 
 ARC_POINTS = 41
 
@@ -34,15 +26,13 @@ class Tr38901(Simulator):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         s = settings
-        _check_carrier(s)
-        scenario = SCENARIOS[s.channel](s.carrier_ghz)
-        _check_radius(s, scenario)
+        scenario = _checked_scenario(s)
         self.taps = scenario.hidden.clusters + EXTRA_TAPS
         self._weights, first_narrow = all_weights(s)
         self.site = record(
             inner_m=scenario.inner_m,
             outer_m=float(s.radius_m),
-            height_m=scenario.height_m - USER_HEIGHT_M,
+            height_m=scenario.height_m - tables.USER_HEIGHT_M,
             sight_m=scenario.sight_m,
             slowest_mps=float(s.speed_mps[0]),
             fastest_mps=float(s.speed_mps[1]),
@@ -60,8 +50,8 @@ class Tr38901(Simulator):
             first_narrow=first_narrow,
         )
         near, far = scenario.near_loss, _far_loss(scenario, s.carrier_ghz)
-        hidden = _pack(scenario.hidden, [near, far, scenario.hidden_loss])
-        self.conditions = np.concatenate([hidden, _pack(scenario.visible, [near, far, far])])
+        nlos = _pack(scenario.hidden, [near, far, scenario.hidden_loss])
+        self.conditions = np.concatenate([nlos, _pack(scenario.visible, [near, far, far])])
 
     def new_memory(self) -> Memory:
         antennas, beams = self._weights.shape
@@ -74,8 +64,8 @@ class Tr38901(Simulator):
 
     def simulate(self, memory: Memory, episodes: Episodes, rows: np.ndarray) -> None:
         track = np.zeros((episodes.gains.shape[1], BLOCKED + 1))
-        filled = episodes.response, episodes.gains, episodes.best, episodes.channels
-        wideband_channel(self.site, self.conditions, memory, track, rows, episodes.key, *filled)
+        outputs = episodes.response, episodes.gains, episodes.best, episodes.channels
+        wideband_channel(self.site, self.conditions, memory, track, rows, episodes.key, *outputs)
 
     def scene(self, key: int, slot: int) -> Scene:
         site, state, track = self.site[0], new_state()[0], np.zeros((slot + 1, BLOCKED + 1))
@@ -94,33 +84,32 @@ class Tr38901(Simulator):
         )
 
 
-def _check_carrier(settings: Settings) -> None:
-    low, high = CARRIERS_GHZ
+def _checked_scenario(settings: Settings) -> tables.Scenario:
+    low, high = tables.CARRIERS_GHZ
     if not low <= settings.carrier_ghz <= high:
-        raise InputError(f"carrier_ghz is {settings.carrier_ghz:g}, but TR 38.901 holds from {low:g} to {high:g} GHz")
-
-
-def _check_radius(settings: Settings, scenario: Scenario) -> None:
-    if not scenario.inner_m < settings.radius_m <= FURTHEST_M:
+        raise InputError(f"carrier_ghz is {settings.carrier_ghz:g}, but TR 38.901 covers {low:g} to {high:g} GHz")
+    scenario = tables.SCENARIOS[settings.channel](settings.carrier_ghz)
+    if not scenario.inner_m < settings.radius_m <= tables.FURTHEST_M:
         raise InputError(
             f"radius_m is {settings.radius_m:g}, but channel={settings.channel!r} needs more than "
-            f"{scenario.inner_m:g} m, where its users begin, and at most {FURTHEST_M:g} m, where its path loss ends"
+            f"{scenario.inner_m:g} m (its nearest user) and at most {tables.FURTHEST_M:g} m (its path loss's limit)"
         )
+    return scenario
 
 
-def _far_loss(scenario: Scenario, carrier_ghz: float) -> tuple[float, float]:
+def _far_loss(scenario: tables.Scenario, carrier_ghz: float) -> tuple[float, float]:
     """PL2 of table 7.4.1-1: 40 dB a decade from the breakpoint, whose heights are counted from 1 m above the ground."""
-    breakpoint_m = 4 * (scenario.height_m - 1) * (USER_HEIGHT_M - 1) * carrier_ghz * 1e9 / LIGHT_MPS
+    breakpoint_m = 4 * (scenario.height_m - 1) * (tables.USER_HEIGHT_M - 1) * carrier_ghz * 1e9 / LIGHT_MPS
     at_1m, slope = scenario.near_loss
-    return at_1m - (40 - slope) * np.log10(np.hypot(breakpoint_m, scenario.height_m - USER_HEIGHT_M)), 40.0
+    return at_1m - (40 - slope) * np.log10(np.hypot(breakpoint_m, scenario.height_m - tables.USER_HEIGHT_M)), 40.0
 
 
-def _pack(condition: Condition, loss_db: list[tuple[float, float]]) -> np.ndarray:
-    """A column of the tables as the record that the kernel reads. The largest of the path losses holds."""
-    mean, deviation = np.transpose([condition.normals[name] for name in PARAMETERS])
-    correlation = np.eye(len(PARAMETERS))
+def _pack(condition: tables.Condition, loss_db: list[tuple[float, float]]) -> np.ndarray:
+    """A column of the tables as the record that the kernel reads. The kernel takes the largest of the path losses."""
+    mean, deviation = np.transpose([condition.normals[name] for name in tables.PARAMETERS])
+    correlation = np.eye(len(tables.PARAMETERS))
     for names, value in condition.correlations.items():
-        a, b = map(PARAMETERS.index, names.split())
+        a, b = map(tables.PARAMETERS.index, names.split())
         correlation[a, b] = correlation[b, a] = value
     zenith, azimuth = np.radians(np.outer([condition.ray_zsa_deg, condition.ray_asa_deg], OFFSETS))
     fields = {

@@ -1,4 +1,4 @@
-"""Initial access: a waking mobile tries its own beams until it settles on one."""
+"""Initial access: a mobile that has just woken up tries its own beams until it settles on one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -69,4 +69,4 @@ class Access(Task):
     def own_values(metric: str, probes: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
         if metric == "energy_uj":
             return energy_uj(1, size_of(settings.get("antennas", Settings.antennas))) * probes
-        return probes == 1 if metric == "first_try" else TRY_MS * probes
+        return (probes == 1) if metric == "first_try" else TRY_MS * probes

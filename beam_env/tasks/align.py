@@ -14,7 +14,7 @@ from beam_env.settings import Settings
 from beam_env.sources.base import Episodes
 from beam_env.tasks.base import Task, box
 
-FIRST_SWEEP = 16
+FIRST_SWEEP = 16  # the probes that slot 1 may always take
 
 
 class Align(Task):

@@ -1,4 +1,4 @@
-"""What a task is: the rules by which the rows of a link are stepped, and how their slots are judged."""
+"""The base class of the tasks. A task defines how the rows of a link are stepped, and which slots are scored."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -14,14 +14,14 @@ from beam_env.sources.base import Episodes
 
 
 class Task:
-    """The state of a batch of rows, and the kernels that move it on."""
+    """The state of a batch of rows, and the kernels that update it."""
 
-    action_roles: ClassVar[tuple[str, str]]  # what an action's first entries are, and its last
+    action_roles: ClassVar[tuple[str, str]]  # for messages: what an action's first entries mean, and its last
     differential: ClassVar[bool]  # whether the beams of an RSRP report are relative to its strongest
     columns: ClassVar[tuple[str, ...]]  # the metrics that a leaderboard shows beside the reward
     own_metrics: ClassVar[tuple[str, ...]] = ()  # those that only this task has
     converged: ClassVar[str]  # names the slots that count as converged, in a heading
-    caption: ClassVar[str] = ""  # what a reader of its leaderboard must know
+    caption: ClassVar[str] = ""  # added to the caption of its leaderboards
 
     def __init__(self, settings: Settings, episodes: Episodes) -> None:
         self.settings, rows = settings, len(episodes.key)
@@ -54,7 +54,7 @@ class Task:
         raise NotImplementedError
 
     def sweep(self, rows: np.ndarray, obs: np.ndarray) -> None:
-        """Write what the first probes show in every slot to these rows of obs [rows, slots, size]."""
+        """Write each slot's observation of the first probes to these rows of obs [rows, slots, size]."""
         raise NotImplementedError
 
     @staticmethod
@@ -67,7 +67,7 @@ class Task:
         raise NotImplementedError
 
     def probed(self, actions: np.ndarray) -> np.ndarray:
-        """Flags [rows, P] of the beams that these actions measure in the very slot that they end."""
+        """Flags [rows, P] of the beams that these actions measure in the current slot, and not in the next one."""
         return np.zeros(self.received.shape, bool)
 
     @staticmethod
@@ -96,6 +96,6 @@ class Task:
 
 
 def box(lowest: list[float]) -> spaces.Box:
-    """The observations between these lowest values and their opposites, or 1."""
+    """The space of observations from `lowest` up to max(1, -lowest)."""
     low = np.array(lowest, np.float32)
     return spaces.Box(low, np.maximum(1, -low))

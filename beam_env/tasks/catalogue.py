@@ -34,6 +34,7 @@ TASKS = {
 
 def task_for(env_id: str) -> TaskCapabilities:
     """The task of an id, with or without Gymnasium's `beam_env:` before it."""
-    if (name := str(env_id).removeprefix("beam_env:")) not in TASKS:
+    name = str(env_id).removeprefix("beam_env:")
+    if name not in TASKS:
         raise unknown("environment", name, TASKS)
     return TASKS[name]

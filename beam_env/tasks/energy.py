@@ -1,6 +1,6 @@
 """Access time and energy of the mobile (equations 13 to 15 and Table 3 of the BRNN-LSTM paper)."""
 
-TRY_MS = 0.2  # one reference signal, heard through one RF chain
+TRY_MS = 0.2  # one reference signal, received through one RF chain
 
 # Power draw in mW.
 ANTENNA_MW = 5.4

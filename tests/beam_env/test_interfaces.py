@@ -17,7 +17,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from beam_align.agents.vec_env import BeamVecEnv
-from beam_env import ACCESS, ALIGN, ALIGN_3GPP, codebook, make_settings
+from beam_env import ACCESS, ALIGN, ALIGN_3GPP, Recording, codebook, make_settings
 from beam_env.encoding import BeamEncoding
 from beam_env.viewer import PROBED, SERVING
 from beam_env.wrappers import Encoded, EncodedVector
@@ -205,6 +205,18 @@ def test_a_frame_shows_the_probed_and_the_served_beams(env_id):
     assert (after.dtype, after.shape) == (np.uint8, (400, 720, 3))
     assert (after == SERVING).all(-1).sum() > (before == SERVING).all(-1).sum()
     assert (after[200:] == PROBED).all(-1).any()
+
+
+def test_a_users_channel_is_drawn_without_a_map():
+    channel = np.ones((10, 64), complex)
+    recording, frames = Recording(channels=[channel], split="train"), []
+    for source in ({"channel": lambda rng, settings: channel}, {"traces": recording}):
+        env = gym.make(ALIGN, render_mode="rgb_array", element_snr_db=0, **source)
+        env.reset(seed=0)
+        env.step([1] * 16 + [31])
+        frames.append(env.render())
+    np.testing.assert_array_equal(*frames)
+    assert (frames[0][200:] == SERVING).all(-1).any()
 
 
 @pytest.mark.parametrize("env_id", [ALIGN, ALIGN_3GPP])

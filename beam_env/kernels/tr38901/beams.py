@@ -1,4 +1,4 @@
-"""The wideband power of every beam: P = the sum over taps of |h . w|^2. A lane is a beam."""
+"""The wideband power of every beam: P = the sum over taps of |h . w|^2. Each vector lane holds one beam."""
 
 import numpy as np
 
@@ -20,17 +20,17 @@ def beam_powers(elements: np.ndarray, taps: int, codebook: np.ndarray, powers: n
             a = b = c = d = (repeat(0), repeat(0))
             for antenna in range(codebook.shape[1]):
                 weight = load(codebook, (block, antenna, 0, 0)), load(codebook, (block, antenna, 1, 0))
-                a = _hear(a, weight, elements, antenna, tap)
-                b = _hear(b, weight, elements, antenna, tap + 1)
-                c = _hear(c, weight, elements, antenna, tap + 2)
-                d = _hear(d, weight, elements, antenna, tap + 3)
+                a = _add_antenna(a, weight, elements, antenna, tap)
+                b = _add_antenna(b, weight, elements, antenna, tap + 1)
+                c = _add_antenna(c, weight, elements, antenna, tap + 2)
+                d = _add_antenna(d, weight, elements, antenna, tap + 3)
             for real, imag in (a, b, c, d):
                 power = fused(real, real, fused(imag, imag, power))
         store(powers, (block * VECTOR_LANES,), power)
 
 
 @kernel
-def _hear(total: Complex, weight: Complex, elements: np.ndarray, antenna: int, tap: int) -> Complex:
+def _add_antenna(total: Complex, weight: Complex, elements: np.ndarray, antenna: int, tap: int) -> Complex:
     """total + weight * the tap's channel at this antenna, in complex arithmetic."""
     at, lane = np.uint64(antenna), np.uint64(tap)
     real, imag = repeat(elements[at, 0, lane]), repeat(elements[at, 1, lane])

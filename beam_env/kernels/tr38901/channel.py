@@ -1,4 +1,4 @@
-"""The hot kernel: every beam's power in every slot of a batch of episodes."""
+"""The main loop: every beam's power in every slot of a batch of episodes."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from beam_env.kernels.tr38901.user import direct_path, place_user, progress
 
 
 class Memory(NamedTuple):
-    """What one thread works in. The codebook begins with the probe beams and ends with the narrow ones."""
+    """The working memory of one thread. The codebook begins with the probe beams and ends with the narrow ones."""
 
     state: np.ndarray  # one record of STATE
     elements: np.ndarray  # [antennas + 3, 2, TAP_LANES] the channel of each tap at each element
@@ -40,7 +40,7 @@ def start_episode(key: int, site: Any, conditions: np.ndarray, state: Any) -> No
 
 @kernel
 def advance(site: Any, conditions: np.ndarray, slot: int, state: Any) -> float:
-    """Bring the clusters from the slot before to this one, and return the link's amplitude over the noise's."""
+    """Update the clusters from the previous slot to this one. Returns the link's amplitude relative to the noise."""
     along = progress(state, slot)
     move(state, progress(state, max(slot - 1, 0)), along)
     if slot > 0:
@@ -58,7 +58,7 @@ def wideband_channel(
     sites: np.ndarray, conditions: np.ndarray, memory: Memory, track: np.ndarray, rows: np.ndarray, keys: np.ndarray,
     response: np.ndarray, gains: np.ndarray, best: np.ndarray, channels: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fill `rows` of the last four arrays, which `Episodes` describes. `track` [slots, 4] is room for the blockage."""
+    """Fill `rows` of the last four arrays, which `Episodes` describes. `track` [slots, 4] is working memory."""
     site, state = sites[0], memory.state[0]
     for row in rows:
         start_episode(keys[row], site, conditions, state)
@@ -79,12 +79,12 @@ def _store_beams(site: Any, link: float, powers: np.ndarray, response: np.ndarra
     for beam in range(len(response)):
         response[beam] = np.float32(link) * np.sqrt(powers[beam])
     narrow = powers[site.first_narrow :]
-    most = narrow[0]
+    highest = narrow[0]
     for beam in range(len(gains)):
-        most = max(most, narrow[beam])
+        highest = max(highest, narrow[beam])
     for beam in range(len(gains)):
-        gains[beam] = narrow[beam] / most if narrow[beam] < most else np.float32(1)
-    return link * link * most
+        gains[beam] = narrow[beam] / highest if narrow[beam] < highest else np.float32(1)
+    return link * link * highest
 
 
 @kernel

@@ -16,7 +16,7 @@ DELAY, SHADOWING, DEPARTURE, ARRIVAL, SIGNS = range(5)  # the draws of one clust
 
 @kernel
 def draw_clusters(key: int, site: Any, condition: Any, ground_m: float, state: Any) -> None:
-    """Give every cluster its length, power, angles and image, for the user at its start."""
+    """Give every cluster its path length, power, angles and image point, for the user's first position."""
     key = derive(key, CLUSTER)
     length, azimuth, zenith = direct_path(site, state, 0.0)
     state.clusters = condition.clusters
@@ -60,12 +60,12 @@ def _draw_delays(key: int, condition: Any, direct_m: float, state: Any) -> None:
 @kernel
 def share_power(state: Any) -> None:
     """Step 6, equations 7.5-5 and 7.5-6: powers that fall with the paths' lengths and add up to 1."""
-    most, total = -np.inf, 0.0
+    highest, total = -np.inf, 0.0
     for cluster in range(state.clusters):
         state.power[cluster] = state.shadow[cluster] - state.decay * state.length[cluster]
-        most = max(most, state.power[cluster])
+        highest = max(highest, state.power[cluster])
     for cluster in range(state.clusters):
-        state.power[cluster] = np.exp(state.power[cluster] - most)
+        state.power[cluster] = np.exp(state.power[cluster] - highest)
         total += state.power[cluster]
     for cluster in range(state.clusters):
         state.power[cluster] *= 1 / total
@@ -84,12 +84,12 @@ def _draw_angles(key: int, condition: Any, state: Any) -> None:
     if state.line_of_sight:
         azimuth_scaling *= 1.1035 + k * (-0.028 + k * (-0.002 + k * 0.0001))
         zenith_scaling *= 1.3086 + k * (0.0339 + k * (-0.0077 + k * 0.0002))
-    most = 0.0
+    highest = 0.0
     for cluster in range(state.clusters):
-        most = max(most, _power_with_direct(state, cluster))
+        highest = max(highest, _power_with_direct(state, cluster))
     for cluster in range(state.clusters):
         draws = derive(key, cluster)
-        weakness = np.log(most / _power_with_direct(state, cluster))
+        weakness = np.log(highest / _power_with_direct(state, cluster))
         azimuth, zenith = 2 / 1.4 * np.sqrt(weakness) / azimuth_scaling, weakness / zenith_scaling
         signs, departure, arrival = derive(draws, SIGNS), normal_pair(draws, DEPARTURE), normal_pair(draws, ARRIVAL)
         state.angles[AOD, cluster] = state.large_scale[ASD] * (_sign(signs, 0) * azimuth + departure[0] / 7)

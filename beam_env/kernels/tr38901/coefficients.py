@@ -1,4 +1,4 @@
-"""Step 11 of clause 7.5: the channel of every tap at every element, as a sum of rays. A lane is a tap."""
+"""Step 11 of clause 7.5: the channel of every tap at every element, as a sum of rays. A vector lane holds one tap."""
 
 from typing import Any
 
@@ -18,12 +18,12 @@ COLUMNS_AT_ONCE = 4
 @kernel
 def update_taps(site: Any, direct_amplitude: float, state: Any) -> None:
     """Copy each cluster's values to its taps, with the amplitudes of equations 7.5-28 and 7.5-30."""
-    most = 0.0
+    highest = 0.0
     for cluster in range(state.clusters):
-        most = max(most, state.power[cluster])
+        highest = max(highest, state.power[cluster])
     for tap in range(state.taps):
         cluster = state.tap_cluster[tap]
-        power = state.power[cluster] if state.power[cluster] >= WEAKEST * most else 0.0
+        power = state.power[cluster] if state.power[cluster] >= WEAKEST * highest else 0.0
         state.tap_amplitude[0, tap] = np.sqrt(np.float32(power * (1 - state.direct_power) * (1 / RAYS)))
         state.tap_azimuth[tap] = state.angles[AOD, cluster] - np.rint(state.angles[AOD, cluster])
         state.tap_zenith[tap] = state.angles[ZOD, cluster]
@@ -34,7 +34,7 @@ def update_taps(site: Any, direct_amplitude: float, state: Any) -> None:
 
 @kernel
 def sum_rays(site: Any, state: Any, elements: np.ndarray) -> None:
-    """Fill elements [antennas + 3, 2, TAP_LANES] with equation 7.5-22, less the element's peak gain."""
+    """Fill elements [antennas + 3, 2, TAP_LANES] with equation 7.5-22, without the element's peak gain."""
     rays = RAYS + state.line_of_sight
     for first in range(0, state.taps, VECTOR_LANES):
         _update_rays(state, rays, first)
@@ -68,7 +68,7 @@ def _update_rays(state: Any, rays: int, first: int) -> None:
 
 @kernel
 def _make_waves(site: Any, state: Any, rays: int) -> None:
-    """Each listed ray at the first element, and its factors to the next row and the next column."""
+    """Compute each listed ray at the first element, and the phase steps to the next row and to the next column."""
     half: Any = np.float32(0.5)
     curvature, floor_db = np.float32(12 / site.element_width**2), np.float32(site.element_floor_db)
     for n in range(rays * VECTOR_LANES):
@@ -97,7 +97,7 @@ def _element(curvature: np.float32, floor_db: np.float32, azimuth: np.float32, z
 
 @kernel
 def _sum_columns(state: Any, rays: int, first: int, elements: np.ndarray, element: int) -> None:
-    """Sum the rays at four elements side by side. What spills over a row's end, the next row overwrites."""
+    """Sum the rays at four elements side by side. The next row overwrites any sums past this row's end."""
     a = b = c = d = (repeat(0), repeat(0))
     for ray in range(rays):
         term, step = _get(state.at_column, ray), _get(state.column_step, ray)

@@ -30,7 +30,7 @@ def draw_line_of_sight(key: int, site: Any, ground_m: float) -> bool:
 
 @kernel
 def path_loss_db(condition: Any, length_m: float) -> float:
-    """Step 3, table 7.4.1-1. Its two lines for a line of sight meet at the breakpoint, so the larger one holds."""
+    """Step 3, table 7.4.1-1. The formulas before and after the breakpoint meet there, so take the larger loss."""
     decades = np.log(length_m) / LN_10
     loss_db = -np.inf
     for line in range(len(condition.loss_db)):

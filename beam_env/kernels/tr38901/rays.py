@@ -1,4 +1,4 @@
-"""Steps 8 and 10 of clause 7.5: the rays of every tap, with their coupled offsets and their first phases."""
+"""Steps 8 and 10 of clause 7.5: the rays of every tap, with their coupled offsets and their initial phases."""
 
 from typing import Any
 
@@ -36,10 +36,10 @@ def draw_rays(key: int, condition: Any, state: Any) -> None:
 
 @kernel
 def _strongest(state: Any, other_than: int) -> int:
-    strongest, most = 0, -1.0
+    strongest, highest = 0, -1.0
     for cluster in range(state.clusters):
-        if state.power[cluster] > most and cluster != other_than:
-            strongest, most = cluster, state.power[cluster]
+        if state.power[cluster] > highest and cluster != other_than:
+            strongest, highest = cluster, state.power[cluster]
     return strongest
 
 

@@ -25,7 +25,7 @@ STATE = np.dtype(
         ("arrival_offset", np.float32, (4, *_RAY)),  # cosine and sine of the offset in zenith, then in azimuth
         # The rays of the 16 taps that are being summed, in one list.
         ("block", np.float32, (4, _LISTED)),  # AMPLITUDE, PHASE, AZIMUTH, ZENITH
-        ("at_row", np.float32, (2, _LISTED)),  # complex, as the next three: at the first element of a row
+        ("at_row", np.float32, (2, _LISTED)),  # complex, like the next three: the ray at a row's first element
         ("at_column", np.float32, (2, _LISTED)),  # at an element of that row
         ("row_step", np.float32, (2, _LISTED)),  # the factor from one row to the next
         ("column_step", np.float32, (2, _LISTED)),
@@ -43,7 +43,7 @@ STATE = np.dtype(
         ("image", np.float64, (3, *_CLUSTER)),  # where it seems to come from: ahead of, left of and above the start
         ("mirror", np.float64, _CLUSTER),  # X_n of procedure A: 1 or -1
         ("travel", np.float64, (4, *_CLUSTER)),  # the integrals of `mobility.move` over the last slot
-        ("shuffled", np.int64, (3, RAYS)),  # room to couple one tap's rays
+        ("shuffled", np.int64, (3, RAYS)),  # working memory for coupling one tap's rays
         # The link.
         ("large_scale", np.float64, (7,)),  # SF and K in dB, DS in seconds, and ASD, ASA, ZSD, ZSA
         ("ray_zenith_spread", np.float64),  # of departure, within a cluster
@@ -58,7 +58,7 @@ STATE = np.dtype(
         ("direction", np.float64, (2,)),  # the heading's cosine and sine
         ("ahead", np.float64),  # from the start to the site's edge
         ("behind", np.float64),
-        ("stride", np.float64),  # covered in one slot
+        ("stride", np.float64),  # the distance covered in one slot
     ]
 )
 AOD, ZOD, AOA, ZOA = range(4)

@@ -22,23 +22,23 @@ def place_user(key: int, site: Any, state: Any) -> None:
     state.heading = uniform(user, HEADING)
     cos, sin = np.cos(TURN * state.heading), np.sin(TURN * state.heading)
     state.start[0], state.start[1], state.direction[0], state.direction[1] = x, y, cos, sin
-    state.ahead, state.behind = _way_to_edge(site, x, y, cos, sin), _way_to_edge(site, x, y, -cos, -sin)
+    state.ahead, state.behind = _distance_to_edge(site, x, y, cos, sin), _distance_to_edge(site, x, y, -cos, -sin)
     state.stride = site.slot_s * (site.slowest_mps + (site.fastest_mps - site.slowest_mps) * uniform(user, SPEED))
 
 
 @kernel
-def _way_to_edge(site: Any, x: float, y: float, cos: float, sin: float) -> float:
+def _distance_to_edge(site: Any, x: float, y: float, cos: float, sin: float) -> float:
     """Metres from (x, y) in the direction (cos, sin) to the first of the site's two arcs and two sides."""
-    nearest = -(x * cos + y * sin)  # the way to where the line passes the base station
-    miss = (x * sin - y * cos) ** 2  # and the squared distance there
-    way = nearest + np.sqrt(max(site.outer_m**2 - miss, 0.0))
-    if nearest > 0 and miss < site.inner_m**2:
-        way = nearest - np.sqrt(site.inner_m**2 - miss)
+    nearest = -(x * cos + y * sin)  # along the line, to its closest point to the base station
+    closest_squared = (x * sin - y * cos) ** 2  # the squared distance of that point from the base station
+    distance = nearest + np.sqrt(max(site.outer_m**2 - closest_squared, 0.0))
+    if nearest > 0 and closest_squared < site.inner_m**2:
+        distance = nearest - np.sqrt(site.inner_m**2 - closest_squared)
     for side in (-1.0, 1.0):
         out_x, out_y = -np.sin(HALF_SECTOR), side * np.cos(HALF_SECTOR)
         if cos * out_x + sin * out_y > 0:
-            way = min(way, -(x * out_x + y * out_y) / (cos * out_x + sin * out_y))
-    return max(way, 1e-9)
+            distance = min(distance, -(x * out_x + y * out_y) / (cos * out_x + sin * out_y))
+    return max(distance, 1e-9)
 
 
 @kernel
