@@ -19,6 +19,7 @@ from beam_align.experiments.scoring.intervals import Bootstrap
 from beam_env import ACCESS
 
 FILE = Path(__file__).with_name("measured.json")
+TIMED_AGENTS = ("power-ratio", "bayes-tracker", "ca-lstm", "ppo", "neural-tracker", "learned-probes")
 Tables = dict[str, list[list[str]]]
 
 
@@ -41,9 +42,8 @@ def deepsense(folder: Path) -> Tables:
         ("site-tracker", 4, _trained), ("site-tracker", 2, _trained),
     ):  # fmt: skip
         losses = [play(agent, traces=file, budget=budget).metrics["loss_db"] for file in files]
-        align.append(
-            [agent + f" --budget {budget}" * bool(budget), *(f"{loss:.2f}" for loss in (*losses, np.mean(losses)))]
-        )
+        label = f"{agent} --budget {budget}" if budget else agent
+        align.append([label, *(f"{loss:.2f}" for loss in (*losses, np.mean(losses)))])
     access = [["loss in dB (tries) on scenario", *names]]
     for agent in ("random", "hold", "neighbour-search", "brnn-lstm"):
         play, options = (_trained, {"steps": 300, "window": 10}) if agent == "brnn-lstm" else (evaluate, {})
@@ -61,10 +61,9 @@ def sweeps(folder: Path) -> Tables:
 
 
 def rays(file: Path) -> Tables:
-    """The shipped weights on a scene that they have not seen."""
-    results = {
-        name: evaluate(name, traces=file) for name in ("neural-tracker", "bayes-tracker", "learned-probes", "ca-lstm")
-    }
+    """The shipped weights on a scene that they were not trained on."""
+    agents = ("neural-tracker", "bayes-tracker", "learned-probes", "ca-lstm")
+    results = {name: evaluate(name, traces=file) for name in agents}
     lines = [[name, _interval(result, "reward"), _interval(result, "gain")] for name, result in results.items()]
     return {"rays": [["agent", "reward", "G_N"], *lines]}
 
@@ -72,44 +71,20 @@ def rays(file: Path) -> Tables:
 def speed(file: Path) -> Tables:
     """The ratios to CartPole, by interface; and the agents' times."""
     rows = {row["case"]: row for row in json.loads(file.read_bytes())["rows"]}
-    variants = [name.removesuffix(", single") for name in rows if name.endswith(", single")]
-    paired = {f"{name}, {size}" for name in variants for size in ("single", "batch of 256")}
-    agents = [name.removesuffix(" acts on 1") for name in rows if name.endswith(" acts on 1")]
-    others = [name for name in rows if name not in paired and not name.startswith(tuple(agents))]
-    shown = (
-        "power-ratio",
-        "bayes-tracker",
-        "ca-lstm",
-        "ppo",
-        "neural-tracker",
-        "learned-probes",
-        "rsrp-mlp",
-        "rsrp-tracker",
-    )
-
-    def times(name: str) -> list[str]:
-        one, many, training = (
-            rows.get(f"{name} {what}", {}).get("steps_per_s") for what in ("acts on 1", "acts on 256", "trains")
-        )
-        return [name, f"{1e3 / one:.2f}", f"{1e6 / many:.1f}", f"{training:,.0f}" if training else ""]
-
-    return {
-        "speed_calls": [
-            ["case", "steps a second", "ratio to CartPole"],
-            *([name, f"{rows[name]['steps_per_s']:,.0f}", f"{rows[name]['ratio']:.2g}"] for name in others),
-        ],
-        "speed_settings": [
-            ["ratio to CartPole", "gym.make", "gym.make_vec, 256 rows"],
-            *(
-                [name, *(f"{rows[f'{name}, {size}']['ratio']:.2g}" for size in ("single", "batch of 256"))]
-                for name in variants
-            ),
-        ],
-        "speed_agents": [
-            ["agent", "ms for one decision", "µs a row in a batch of 256", "slots trained on a second"],
-            *map(times, shown),
-        ],
-    }
+    calls = [["case", "steps a second", "ratio to CartPole"]]
+    settings = [["ratio to CartPole", "gym.make", "gym.make_vec, 256 rows"]]
+    for case, row in rows.items():
+        name, _, interface = case.rpartition(", ")
+        if interface == "batch of 256" and f"{name}, single" in rows:
+            settings.append([name, f"{rows[f'{name}, single']['ratio']:.2g}", f"{row['ratio']:.2g}"])
+        elif not case.endswith((", single", " acts on 1", " acts on 256", " trains")):
+            calls.append([case, f"{row['steps_per_s']:,.0f}", f"{row['ratio']:.2g}"])
+    agents = [["agent", "ms for one decision", "µs a row in a batch of 256", "slots trained on a second"]]
+    for name in (*TIMED_AGENTS, "rsrp-mlp", "rsrp-tracker"):
+        one, many = (rows[f"{name} acts on {count}"]["steps_per_s"] for count in (1, 256))
+        training = rows.get(f"{name} trains", {}).get("steps_per_s")
+        agents.append([name, f"{1e3 / one:.2f}", f"{1e6 / many:.1f}", f"{training:,.0f}" if training else ""])
+    return {"speed_calls": calls, "speed_settings": settings, "speed_agents": agents}
 
 
 if __name__ == "__main__":

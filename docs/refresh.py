@@ -5,6 +5,8 @@ import json
 import pkgutil
 import re
 import tempfile
+from collections.abc import Iterator
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +41,8 @@ INTERNAL = ("is_changed", "sheet", "first")
 
 
 def _signature(name: str, function: Any) -> str:
-    parameters = [
-        p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values() if p.name != "self"
-    ]
+    declared = inspect.signature(function).parameters.values()
+    parameters = [p.replace(annotation=p.empty) for p in declared if p.name != "self"]
     return f"{name}{inspect.Signature(parameters)}"
 
 
@@ -51,6 +52,17 @@ def _prose(docstring: str) -> str:
     return re.sub(r"^ {4}(\w+): ", r"- `\1`: ", text, flags=re.MULTILINE)
 
 
+def _members(cls: type) -> Iterator[str]:
+    """An item of a Markdown list for each documented method and property of a class."""
+    for name, member in vars(cls).items():
+        function = getattr(member, "fget", None) or getattr(member, "func", member)
+        is_public = name == "__call__" or not (name.startswith("_") or name in INTERNAL)
+        if is_public and inspect.isfunction(function) and function.__doc__:
+            title = _signature(name, function) if function is member else name
+            text = _prose(inspect.getdoc(function) or "").replace("\n\n", "\n").replace("\n", "\n  ")
+            yield f"- `.{title}`: {text}"
+
+
 def api_reference() -> str:
     """Every public name with its docstring, and each class's methods."""
     parts = []
@@ -58,34 +70,18 @@ def api_reference() -> str:
         parts.append(f"## {module}")
         for name in names.split():
             found = pkgutil.resolve_name(f"{module}:{name}")
-            made_by_users = not inspect.isclass(found) or (
-                "__init__" in vars(found) and not hasattr(found, "__dataclass_fields__") and name != "Agent"
-            )
-            parts += [
-                f"### {name}",
-                *([f"`{_signature(name, found)}`"] if made_by_users else []),
-                _prose(inspect.getdoc(found) or ""),
-            ]
-            members = []
-            for key, member in vars(found).items() if inspect.isclass(found) else ():
-                function = getattr(member, "fget", None) or getattr(member, "func", member)
-                if (
-                    (key[0] != "_" or key == "__call__")
-                    and key not in INTERNAL
-                    and inspect.isfunction(function)
-                    and function.__doc__
-                ):
-                    title = _signature(key, function) if function is member else key
-                    members.append(
-                        f"- `.{title}`: "
-                        + _prose(inspect.getdoc(function) or "").replace("\n\n", "\n").replace("\n", "\n  ")
-                    )
-            parts += ["\n".join(members)] * bool(members)
+            parts.append(f"### {name}")
+            built_by_users = "__init__" in vars(found) and not is_dataclass(found) and name != "Agent"
+            if built_by_users or not inspect.isclass(found):
+                parts.append(f"`{_signature(name, found)}`")
+            parts.append(_prose(inspect.getdoc(found) or ""))
+            if inspect.isclass(found) and (members := "\n".join(_members(found))):
+                parts.append(members)
     return "\n\n".join(parts) + "\n"
 
 
 def refreshed_pages(findings: Findings, folder: Path) -> dict[Path, str]:
-    """Each page as it should be. `folder` is for scratch."""
+    """Each page as it should be. `folder` is for temporary files."""
     write_tables(findings, folder)
     lines = [["setting", "default", "meaning", "range"]]
     for name, spec in options_of(Settings).items():

@@ -5,9 +5,10 @@ from functools import cache
 import numpy as np
 
 from beam_align.experiments.replication.studies import studies
-from beam_align.experiments.scoring.intervals import Bootstrap, Draws
+from beam_align.experiments.scoring.intervals import Bootstrap, Draws, Interval
 from beam_align.experiments.scoring.results import Result
 
+ALL = slice(None)
 _bootstrap = cache(Bootstrap)
 
 
@@ -21,10 +22,14 @@ class Findings:
         """A study's result, and those of its other training seeds."""
         return [self.results[key] for key, study in self.studies.items() if name in (key, study.seed_of)]
 
-    def draws(self, name: str, metric: str = "gain_converged", slots: slice = slice(None)) -> Draws:
+    def draws(self, name: str, metric: str = "gain_converged", slots: slice = ALL) -> Draws:
         """The bootstrap of a metric over episodes and, since claims are about methods, over training seeds."""
         runs = [np.asarray(result.per_slot(metric))[:, slots] for result in self.seeds(name)]
         return _bootstrap(len(runs[0]))(runs, over_seeds=True)
+
+    def difference(self, first: str, second: str, metric: str = "gain_converged", slots: slice = ALL) -> Interval:
+        """The first study's metric minus the second's, paired by episode."""
+        return (self.draws(first, metric, slots) - self.draws(second, metric, slots)).interval()
 
     def mean(self, name: str, metric: str = "gain_converged") -> float:
         """A metric, averaged over the training seeds."""

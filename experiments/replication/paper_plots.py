@@ -12,7 +12,7 @@ from beam_align.agents.play import play
 from beam_align.experiments.replication import studies
 from beam_align.experiments.replication.findings import Findings
 from beam_align.experiments.replication.published import MA_ET_AL, QUOTED_ACCESS, published_gain
-from beam_align.experiments.report.plots import COLOURS, GREY, curve, look, named, new_plot
+from beam_align.experiments.report.plots import COLOURS, GREY, add_to_legend, curve, line_style, new_plot
 from beam_align.experiments.runs.loading import load_agent
 from beam_align.experiments.scoring.metrics import METRICS
 from beam_env import ACCESS, codebook
@@ -21,17 +21,17 @@ from beam_env.vector import make_batch
 FULL_SWEEP = ("ca-lstm", "cnn-lstm", "cnn", "sampled-dnn", "posterior-matching", "power-ratio", "matched-filter")
 SLOTS = np.arange(1, 11)
 CONVERGED_GAIN = "$G_N$ in slots 6 to 10"
-THEIRS: dict[str, Any] = {"mfc": "none", "lw": 0.5, "mew": 0.6, "markersize": 4.5}
+HOLLOW: dict[str, Any] = {"mfc": "none", "lw": 0.5, "mew": 0.6, "markersize": 4.5}
 
 
 def _with_published(x_label: str, y_label: str, x: Any, curves: dict[str, tuple[Any, Any]]) -> Axes:
-    """Our curve of each agent and, thin and hollow, the published one unless that is None."""
+    """Plot our curve for each agent. The published curve, if there is one, is thin with hollow markers."""
     with new_plot(x_label, y_label) as axes:
         for number, (name, (ours, theirs)) in enumerate(curves.items()):
-            curve(axes, x, ours, name, look(number))
+            curve(axes, x, ours, name, line_style(number))
             if theirs is not None:
-                axes.plot(x, theirs, **look(number) | THEIRS)
-        named(axes.plot([], [], "o-", color=GREY, **THEIRS)[0], "hollow: Ma et al.")
+                axes.plot(x, theirs, **line_style(number) | HOLLOW)
+        add_to_legend(axes.plot([], [], "o-", color=GREY, **HOLLOW)[0], "hollow: Ma et al.")
         axes.set_xticks(x)
     return axes
 
@@ -51,7 +51,7 @@ def _distribution(findings: Findings) -> Axes:
         for number, name in enumerate(FULL_SWEEP):
             gains = np.sort(np.array([result.per_slot("gain_converged") for result in findings.seeds(name)]), axis=None)
             shares = np.searchsorted(gains, levels, "right") / len(gains)
-            curve(axes, levels, shares, name, look(number) | {"markevery": (10 + 5 * number, 40)})
+            curve(axes, levels, shares, name, line_style(number) | {"markevery": (10 + 5 * number, 40)})
     return axes
 
 
@@ -90,22 +90,11 @@ def _by_probes(findings: Findings) -> Axes:
     with new_plot("Probes per slot", CONVERGED_GAIN) as axes:
         for number, (label, names) in enumerate(leaders.items()):
             bounds = np.array([findings.draws(name).interval()[1:] for name in names]).T
-            curve(
-                axes,
-                _means(findings, names, "probes_converged"),
-                _means(findings, names),
-                str(label),
-                look(number),
-                list(bounds),
-            )
+            probes, gains = _means(findings, names, "probes_converged"), _means(findings, names)
+            curve(axes, probes, gains, str(label), line_style(number), list(bounds))
         theirs = [*published["cnn-lstm-enhanced-onc"], published_gain("cnn-lstm")]
-        curve(
-            axes,
-            [*published["K"], 16],
-            theirs,
-            "Ma et al., published",
-            {"color": GREY, "marker": "o", "ls": ""} | THEIRS,
-        )
+        style = {"color": GREY, "marker": "o", "ls": ""} | HOLLOW
+        curve(axes, [*published["K"], 16], theirs, "Ma et al., published", style)
         axes.set_xscale("log")
         axes.set_xticks([2, 3, 4, 6, 8, 12, 16], ["2", "3", "4", "6", "8", "12", "16"])
         axes.xaxis.set_minor_locator(NullLocator())
@@ -118,22 +107,14 @@ def _patterns(checkpoint: Path | None) -> Axes:
     sines = np.sin(np.radians(np.linspace(-90, 90, 721)))
     learned, wide = (np.abs(codebook.patterns(settings, sines, name).T) ** 2 for name in (None, "wide"))
     rows = np.vstack([learned, np.full((1, len(sines)), np.nan), wide])
+    gain_db = 10 * np.log10(rows + 1e-9)
     with new_plot("Angle (degrees)", "", 2.6) as axes:
         extent = (-90, 90, -0.5, len(rows) - 0.5)
-        image = axes.imshow(
-            10 * np.log10(rows + 1e-9),
-            "viridis",
-            aspect="auto",
-            origin="lower",
-            interpolation="nearest",
-            extent=extent,
-            vmin=-8,
-            vmax=12,
-        )
+        image = axes.imshow(gain_db, "viridis", aspect="auto", origin="lower", interpolation="nearest", extent=extent)
+        image.set_clim(-8, 12)
         axes.figure.colorbar(image, label="Gain (dB)")
-        axes.set_yticks(
-            [len(learned) / 2, len(rows) - len(wide) / 2], ["learned beams", "wide beams"], rotation=90, va="center"
-        )
+        middles = [len(learned) / 2, len(rows) - len(wide) / 2]
+        axes.set_yticks(middles, ["learned beams", "wide beams"], rotation=90, va="center")
         axes.set_xticks(range(-90, 91, 45))
         axes.grid(False)
     return axes
@@ -142,9 +123,8 @@ def _patterns(checkpoint: Path | None) -> Axes:
 def _prediction(checkpoint: Path | None) -> Axes:
     loaded = load_agent("brnn-lstm", checkpoint, ACCESS, {"split": "test"})
     settings, first = loaded.settings, loaded.settings.warmup_slots
-    steps = [step for step in play(make_batch(settings, 1), loaded.agent, 0, np.arange(1), True) if step.scored[0]][
-        first:
-    ]
+    episode = play(make_batch(settings, 1), loaded.agent, 0, np.arange(1), True)
+    steps = [step for step in episode if step.scored[0]][first:]
     slots = first + 1 + np.arange(len(steps))
     with new_plot("Slot", "Beam") as axes:
         curve(axes, slots, [step.labels.argmax() for step in steps], "best beam", {"color": COLOURS[0], "lw": 0.8})
@@ -155,27 +135,25 @@ def _prediction(checkpoint: Path | None) -> Axes:
 
 def _loss(findings: Findings) -> Axes:
     with new_plot("Optimiser step", "Validation loss (beams$^2$)") as axes:
-        for number, (name, label) in enumerate(
-            {"brnn-lstm-access": "final states", "brnn-lstm-access.last": "last position"}.items()
-        ):
+        labels = {"brnn-lstm-access": "final states", "brnn-lstm-access.last": "last position"}
+        for number, (name, label) in enumerate(labels.items()):
             steps, losses = np.transpose(findings.results[name].facts["training"]["validation_losses"])
-            curve(axes, steps, losses, label, look(number) | {"markersize": 2.5})
+            curve(axes, steps, losses, label, line_style(number) | {"markersize": 2.5})
         axes.set_ylim(bottom=0)
     return axes
 
 
 def _access_bars(findings: Findings, metric: str, column: int) -> Axes:
-    ours = {name: findings.results[f"{name}-access"].metrics for name in ("brnn-lstm", *studies.ACCESS_SEARCHES[::-1])}
+    ours = {}
+    for name in ("brnn-lstm", *studies.ACCESS_SEARCHES[::-1]):
+        metrics = findings.results[f"{name}-access"].metrics
+        ours[f"{name} ({metrics['loss_db']:.2f} dB)"] = metrics[metric]
+    quoted = {name: values[column] for name, values in QUOTED_ACCESS.items()}
+    groups = [(ours, COLOURS[0], "ours, with its loss"), (quoted, "#c3c9d1", "quoted by the paper")]
     with new_plot(METRICS[metric].label, "", 2.8) as axes:
-        for values, colour, legend in (
-            (
-                {f"{name} ({one['loss_db']:.2f} dB)": one[metric] for name, one in ours.items()},
-                COLOURS[0],
-                "ours, with its loss",
-            ),
-            ({name: quoted[column] for name, quoted in QUOTED_ACCESS.items()}, "#c3c9d1", "quoted by the paper"),
-        ):
-            named(bars := axes.barh(list(values), list(values.values()), color=colour), legend)
+        for values, colour, legend in groups:
+            bars = axes.barh(list(values), list(values.values()), color=colour)
+            add_to_legend(bars, legend)
             axes.bar_label(bars, [f"{v:,.0f}" if v > 100 else f"{v:.3g}" for v in values.values()], padding=2, size=7)
         axes.set_xscale("log")
         axes.margins(x=0.22, y=0.02)

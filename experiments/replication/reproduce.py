@@ -16,9 +16,8 @@ from beam_env.files import write_whole
 def write_tables(findings: Findings, out: Path) -> dict[str, list[list[str]]]:
     """Write NAME.md for each table and each leaderboard."""
     tables = all_tables(findings)
-    for name, text in (
-        {name: markdown_table(lines) + "\n" for name, lines in tables.items()} | leaderboards(findings)
-    ).items():
+    pages = {name: markdown_table(lines) + "\n" for name, lines in tables.items()}
+    for name, text in (pages | leaderboards(findings)).items():
         write_whole(out / f"{name}.md", text)
     return tables
 
@@ -33,8 +32,8 @@ def reproduce(out: Path, retrain: bool = False, quick: bool = False) -> tuple[di
     tables, files = write_tables(findings, out), []
     for name, axes in draw_all(findings, folders):
         save(axes, out / f"{name}.pdf")
-        save(axes, path := out / f"{name}.png")
-        files.append(str(path))
+        save(axes, out / f"{name}.png")
+        files.append(str(out / f"{name}.png"))
     if reused:
         origin = f"All were played now. These runs of the same code were reused: {', '.join(reused)}."
     elif retrain:

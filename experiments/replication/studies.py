@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,8 @@ from beam_env import ACCESS, ALIGN, ALIGN_3GPP
 
 BASELINES = ("power-ratio", "posterior-matching", "matched-filter")
 SEARCHES = ("oracle", "random", "exhaustive", "two-level", "hold", "neighbour-search", "strongest")
-ADAPTIVE = [
-    f"{front}-lstm-{scheme}-{rule}"
-    for scheme in ("adaptive", "enhanced")
-    for rule in ("onc", "mpc")
-    for front in ("cnn", "ca")
-]
+_VARIANTS = ("adaptive-onc", "adaptive-mpc", "enhanced-onc", "enhanced-mpc")
+ADAPTIVE = [f"{network}-{variant}" for variant in _VARIANTS for network in ("cnn-lstm", "ca-lstm")]
 PUBLISHED = ("sampled-dnn", "cnn", "cnn-lstm", *ADAPTIVE[::2])  # the networks that Ma et al. have results for
 ATTENTION = {16: ("cnn-lstm", "ca-lstm"), 7: ("cnn-lstm-adaptive-onc", "ca-lstm-adaptive-onc")}  # without and with
 RSRP = ("rsrp-interpolation", "rsrp-mlp", "rsrp-tracker")
@@ -40,7 +37,8 @@ TRACKER_BUDGETS = {
 ACCESS_SEARCHES = ("exhaustive", "two-level", "hooke-jeeves", "neighbour-search", "hold", "bayes-tracker")
 SCENARIOS = ("default", "pedestrian", "vehicular", "low-power", "blockage", "rsrp")
 ARRAYS = (32, 48, 128, 256)
-TRAVELLERS = ("bayes-tracker", "neural-tracker", "learned-probes", "brnn-lstm", "neural-tracker-wide", "ppo", "ca-lstm")
+# The agents whose shipped weights are played in the other scenarios. The first two also play on the other arrays.
+TRANSFER = ("bayes-tracker", "neural-tracker", "learned-probes", "brnn-lstm", "neural-tracker-wide", "ppo", "ca-lstm")
 CASES = ("bm-case1", "bm-case1-8", "bm-case2")
 ON_SET_B = ("oracle", "strongest", "matched-filter", *RSRP)
 DELAYS = (1, 2, 4, 8)
@@ -78,7 +76,7 @@ class Study:
     env: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     episodes: int | None = None
-    row: str | None = None  # its label on the leaderboard of its id, if it stands there
+    row: str | None = None  # its label on the leaderboard of its id, if it has a row there
     seed_of: str | None = None  # the study of which this is another training seed
 
     @property
@@ -92,9 +90,9 @@ class Study:
 
 
 def _trained() -> Iterator[tuple[str, str, Plan, str | None, str | None]]:
-    """The study, the name and the plan of its training, its row, and the study of which it is a seed."""
+    """For each training: its study's name, its own name, its plan, its row's label, and the study that it repeats."""
     for name, plan in SHIPPED_PLANS.items():
-        label = plan.agent + " (wide)" * ("probe_codebook" in plan.env)
+        label = f"{plan.agent} (wide)" if "probe_codebook" in plan.env else plan.agent
         yield f"{name}-3gpp" if plan.env_id == ALIGN_3GPP else name, name, plan, label, None
     rows = {name: Plan(name) for name in (*PUBLISHED, *ADAPTIVE, "recurrent-ppo", "dqn") if name not in SHIPPED_PLANS}
     rows |= {f"{name}-3gpp": Plan(name, ALIGN_3GPP) for name in ("cnn-lstm", "ca-lstm", "brnn-lstm", "learned-probes")}
@@ -115,20 +113,16 @@ def _trained() -> Iterator[tuple[str, str, Plan, str | None, str | None]]:
     others |= {f"{name}-3gpp.set-b": Plan(name, ALIGN_3GPP, {"probe_codebook": "narrow"}) for name in ATTENTION[16]}
     for dbm in OTHER_POWERS:
         others[f"ca-lstm.{dbm}dBm"] = Plan("ca-lstm", ALIGN, {"tx_power_dbm": dbm}, FINE_TUNING, init_from="ca-lstm")
-    for budget, name in ((budget, "ca-lstm-enhanced-onc") for budget in OTHER_BUDGETS):
+    name = "ca-lstm-enhanced-onc"
+    for budget in OTHER_BUDGETS:
         others[f"{name}.K{budget}"] = Plan(name, options=FINE_TUNING | {"budget": budget}, init_from=name)
     yield from ((name, name, plan, plan.agent, None) for name, plan in rows.items())
     yield from ((name, name, plan, None, None) for name, plan in others.items())
-    plans = SHIPPED_PLANS | rows | others
+    plans = {**SHIPPED_PLANS, **rows, **others}
     pairs = [name for pair in ATTENTION.values() for name in (*pair, f"{pair[1]}.before")]
-    for name, seed in ((name, seed) for name in (*pairs, *ADAPTIVE[4:6]) for seed in (1, 2)):
-        yield (
-            f"{name}.seed{seed}",
-            f"{name}.seed{seed}",
-            replace(plans[name], seed=seed),
-            name if name in rows else None,
-            name,
-        )
+    for name, seed in product((*pairs, *ADAPTIVE[4:6]), (1, 2)):
+        repeat = f"{name}.seed{seed}"
+        yield repeat, repeat, replace(plans[name], seed=seed), name if name in rows else None, name
 
 
 def trainings() -> dict[str, Plan]:
@@ -141,22 +135,19 @@ def studies() -> dict[str, Study]:
     found = {name: Study(name, row=name) for name in (*SEARCHES, *BASELINES, "bayes-wide", "bayes-tracker", RSRP[0])}
     found |= {f"{name}-3gpp": Study(name, None, ALIGN_3GPP, row=name) for name in (*SEARCHES, "matched-filter")}
     found |= {f"{name}-access": Study(name, None, ACCESS, row=name) for name in ACCESS_SEARCHES}
-    found |= {
-        study: Study(plan.agent, name, plan.env_id, plan.env, row=row, seed_of=first)
-        for study, name, plan, row, first in _trained()
-    }
+    for study, name, plan, row, first in _trained():
+        found[study] = Study(plan.agent, name, plan.env_id, plan.env, row=row, seed_of=first)
     found |= {f"{name}.{dbm}dBm": found[name].but(tx_power_dbm=dbm) for name in BASELINES for dbm in OTHER_POWERS}
     found |= {f"ca-lstm.top{k}": found["ca-lstm"].but(options={"top_k": k}) for k in TOP_K}
     found |= {f"posterior-matching.grid{n}": found["posterior-matching"].but(options={"grid": n}) for n in GRIDS}
     found["posterior-matching.plain"] = found["posterior-matching"].but(options={"grid": GRIDS[0], "clutter": 0})
     found["learned-probes.bits2"] = found["learned-probes"].but(phase_bits=2)
-    for name, budgets in (
-        TRACKER_BUDGETS | {"rsrp-tracker-3gpp": BUDGETS_3GPP, "neighbour-search-3gpp": BUDGETS_3GPP}
-    ).items():
+    budgets_3gpp = dict.fromkeys(("rsrp-tracker-3gpp", "neighbour-search-3gpp"), BUDGETS_3GPP)
+    for name, budgets in (TRACKER_BUDGETS | budgets_3gpp).items():
         found |= {f"{name}.K{budget}": found[name].but(options={"budget": budget}) for budget in budgets}
-    for name in TRAVELLERS:
+    for name in TRANSFER:
         found |= {f"{name}.on-{one}": found[name].but(SCENARIO_EPISODES, scenario=one) for one in SCENARIOS}
-    for name in TRAVELLERS[:2]:
+    for name in TRANSFER[:2]:
         found |= {f"{name}.on-{m}": found[name].but(SCENARIO_EPISODES, antennas=m, narrow_beams=m) for m in ARRAYS}
     found |= {f"{name}.{case}": found[f"{name}-3gpp"].but(scenario=case) for name in ON_SET_B for case in CASES}
     for delay in DELAYS:
@@ -166,14 +157,14 @@ def studies() -> dict[str, Study]:
 
 
 def retrain(runs: Path) -> tuple[dict[str, Path], list[str]]:
-    """Make every training. Returns their run folders, and the names of those that this very code had finished."""
+    """Run every training. Returns the run folders, and the names of the finished runs that could be reused."""
     folders, reused = dict[str, Path](), []
     for name, plan in trainings().items():
         plan = replace(plan, init_from=plan.init_from and str(folders[plan.init_from]))
         record, folder = prepare(plan).record, runs / name
-        if (folder / PLAN_FILE).exists() and not _holds(folder, record):  # it is someone's work, so it stays
+        if (folder / PLAN_FILE).exists() and not _contains_run(folder, record):  # never overwrite another run
             folder = runs / f"{name}-{source_checksum()}"
-        if (folder / RESULT_FILE).exists() and _holds(folder, record):
+        if (folder / RESULT_FILE).exists() and _contains_run(folder, record):
             reused.append(name)
         else:
             train(plan, folder)
@@ -181,12 +172,12 @@ def retrain(runs: Path) -> tuple[dict[str, Path], list[str]]:
     return folders, reused
 
 
-def _holds(folder: Path, record: dict[str, Any]) -> bool:
+def _contains_run(folder: Path, record: dict[str, Any]) -> bool:
     """Whether a folder holds this run: unfinished, or finished by this code."""
+    if changes(folder, record):
+        return False
     finished = (folder / RESULT_FILE).exists()
-    return not changes(folder, record) and (
-        not finished or load_result(folder).facts["training"].get("source") == source_checksum()
-    )
+    return not finished or load_result(folder).facts["training"].get("source") == source_checksum()
 
 
 def play(study: Study, checkpoint: Path | None = None) -> Result:
@@ -196,12 +187,11 @@ def play(study: Study, checkpoint: Path | None = None) -> Result:
 
 def obtain(replay: bool, folders: dict[str, Path]) -> dict[str, Result]:
     """Each study's result: played with the weights in `folders`, played again if it can be, or the recorded one."""
-    return {
-        name: play(study, folders.get(study.weights or ""))
-        if folders or (replay and not study.needs_training)
-        else recorded.load(name)
-        for name, study in tqdm(studies().items(), "results", leave=False, delay=1, disable=None)
-    }
+    results = {}
+    for name, study in tqdm(studies().items(), "results", leave=False, delay=1, disable=None):
+        play_now = folders or (replay and not study.needs_training)
+        results[name] = play(study, folders.get(study.weights or "")) if play_now else recorded.load(name)
+    return results
 
 
 def pack(results: dict[str, Result], path: Path) -> None:

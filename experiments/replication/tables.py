@@ -1,27 +1,29 @@
 """The manual's tables, from the studies' results."""
 
-from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
 from beam_align.experiments.boards.ranking import Board, Ranking, Row
 from beam_align.experiments.replication import studies
-from beam_align.experiments.replication.findings import Findings
+from beam_align.experiments.replication.findings import ALL, Findings
 from beam_align.experiments.replication.published import published_gain
 from beam_align.experiments.report.exports import as_markdown
 from beam_align.experiments.report.sheet import number
+from beam_align.experiments.scoring.results import Result
 from beam_env import ALIGN, ALIGN_3GPP
 
 Lines = list[list[str]]
 RECIPES = {".paper": "the paper's recipe", ".short": f"fast, {studies.SHORT_STEPS} steps", "": "fast (default)"}
-READINGS = {"": "after pooling (Table 1)", ".before": "before pooling (section 3.3)"}
-CLOSE = 0.02  # in G_N: what we take the paper's "close" to mean
-CLAIMED = 0.03  # the least of the gain that it claims from attention with 7 beams
+PLACEMENTS = {"": "after pooling (Table 1)", ".before": "before pooling (section 3.3)"}
+KPI_NAMES = ["Top-1", "Top-2", "Top-4", "within 1 dB", "RSRP difference, dB", "overhead saved", "parameters", "FLOPs"]
+CLOSE = 0.02  # the difference in G_N that we count as the paper's "close"
+CLAIMED = 0.03  # the smallest relative gain that the paper claims for attention with 7 beams
 
 
 def all_tables(found: Findings) -> dict[str, Lines]:
     """Every table by its name."""
-    makers: list[Callable[[Findings], Lines]] = [
+    makers = [
         headline, calibration, replication, attention, claims, recipes, by_recipe, refinement, fine_tuned, posterior,
         trackers, learned_probes, margins, access, generalisation, arrays, beam_prediction, closed_loop, delays,
     ]  # fmt: skip
@@ -42,7 +44,18 @@ def leaderboards(found: Findings) -> dict[str, str]:
 
 
 def _verdict(holds: bool, fails: bool) -> str:
-    return "holds" if holds else "does not hold" if fails else "not shown"
+    if holds:
+        return "holds"
+    return "does not hold" if fails else "not shown"
+
+
+def _gain(found: Findings, name: str) -> str:
+    """G_N in slots 6 to 10, with its interval."""
+    return f"{found.draws(name).interval():.3f}"
+
+
+def _reward(found: Findings, name: str) -> str:
+    return f"{found.mean(name, 'reward'):.3f}"
 
 
 def headline(found: Findings) -> Lines:
@@ -53,40 +66,32 @@ def headline(found: Findings) -> Lines:
         "3GPP UMa": ("rsrp-tracker-3gpp", "ca-lstm-3gpp", "strongest-3gpp"),
     }.items():
         for name in names:
-            values = (
-                f"{found.mean(name, 'probes_converged'):.1f}",
-                f"{found.mean(name):.3f}",
-                f"{found.mean(name, 'reward'):.3f}",
-            )
-            lines.append([channel, found.studies[name].agent, *values])
+            probes, gain = found.mean(name, "probes_converged"), found.mean(name)
+            lines.append([channel, found.studies[name].agent, f"{probes:.1f}", f"{gain:.3f}", _reward(found, name)])
     return lines
 
 
 def attention(found: Findings) -> Lines:
-    """Channel attention in both readings and under both recipes, against the same network without it."""
+    """Channel attention in both places and under both recipes, against the same network without it."""
     lines = [["beams", "recipe", "attention", "seeds", "G_N without", "paired difference", "in %", "verdict"]]
     for beams, (plain, attentive) in studies.ATTENTION.items():
-        for recipe, reading in ((recipe, reading) for recipe in ("", ".paper") for reading in READINGS):
-            name, base = f"{attentive}{reading}{recipe}", found.mean(plain + recipe)
-            gap, least = (found.draws(name) - found.draws(plain + recipe)).interval(), CLAIMED * base * (beams == 7)
-            claim = (
-                f"{'3% ahead' if least else 'ahead'}: {_verdict(gap.low > 0 and gap.mean >= least, gap.high < least)}"
-            )
+        for recipe, placement in product(("", ".paper"), PLACEMENTS):
+            name, base = f"{attentive}{placement}{recipe}", found.mean(plain + recipe)
+            gap = found.difference(name, plain + recipe)
+            claim, least = ("3% ahead", CLAIMED * base) if beams == 7 else ("ahead", 0)
+            verdict = _verdict(gap.low > 0 and gap.mean >= least, gap.high < least)
             values = str(len(found.seeds(name))), f"{base:.3f}", f"{gap:+.3f}", f"{gap.mean / base:+.1%}"
-            lines.append([str(beams), RECIPES[recipe], READINGS[reading], *values, claim])
+            lines.append([str(beams), RECIPES[recipe], PLACEMENTS[placement], *values, f"{claim}: {verdict}"])
     return lines
 
 
 def posterior(found: Findings) -> Lines:
     """Posterior matching by the size of its grid."""
-    names = {"256 directions (default)": "posterior-matching"} | {
-        f"--grid={n}": f"posterior-matching.grid{n}" for n in studies.GRIDS[::-1]
-    }
-    names[f"--grid={studies.GRIDS[0]} --clutter=0"] = "posterior-matching.plain"
-    ours = [[label, f"{found.draws(name).interval():.3f}"] for label, name in names.items()]
     return [
         ["posterior-matching", "G_N in slots 6 to 10"],
-        *ours,
+        ["256 directions (default)", _gain(found, "posterior-matching")],
+        *([f"--grid={n}", _gain(found, f"posterior-matching.grid{n}")] for n in studies.GRIDS[::-1]),
+        [f"--grid={studies.GRIDS[0]} --clutter=0", _gain(found, "posterior-matching.plain")],
         ["Ma et al.", f"{published_gain('posterior-matching'):.3f}"],
     ]
 
@@ -99,98 +104,59 @@ def learned_probes(found: Findings) -> Lines:
         "4 learned beams": "learned-probes.K4", "16 wide beams, neural-tracker": "neural-tracker-wide.K16",
     }  # fmt: skip
     lines = [["probes", "G_N in slot 1", "G_N in slots 6 to 10"]]
-    return lines + [
-        [label, f"{found.draws(name, 'gain', slice(1)).interval():.3f}", f"{found.draws(name).interval():.3f}"]
-        for label, name in names.items()
-    ]
+    for label, name in names.items():
+        lines.append([label, f"{found.draws(name, 'gain', slice(1)).interval():.3f}", _gain(found, name)])
+    return lines
 
 
 def arrays(found: Findings) -> Lines:
     """The two open trackers on other arrays."""
-    lines = [["antennas and beams", *map(str, studies.ARRAYS)]]
-    return lines + [
-        [name, *(f"{found.mean(f'{name}.on-{m}', 'reward'):.3f}" for m in studies.ARRAYS)]
-        for name in studies.TRAVELLERS[:2]
-    ]
+    lines = [[name, *(_reward(found, f"{name}.on-{m}") for m in studies.ARRAYS)] for name in studies.TRANSFER[:2]]
+    return [["antennas and beams", *map(str, studies.ARRAYS)], *lines]
 
 
-def _prediction_lines(found: Findings, rows: list[tuple[str, str]], first: str) -> Lines:
-    lines = [
-        [
-            first,
-            "agent",
-            "Top-1",
-            "Top-2",
-            "Top-4",
-            "within 1 dB",
-            "RSRP difference, dB",
-            "overhead saved",
-            "parameters",
-            "FLOPs",
-        ]
-    ]
-    for label, name in rows:
-        result = found.results[name]
-        metrics, beams = result.metrics, np.prod(result.facts["settings"]["narrow_beams"])
-        shares = (number(metrics[key], ".3f") for key in ("top1", "top2", "top4", "within_1db"))
-        sizes = (number(metrics[key], ",") for key in ("parameters", "flops"))
-        lines.append(
-            [
-                label,
-                result.facts["agent"],
-                *shares,
-                f"{metrics['loss_db']:.2f}",
-                f"{1 - metrics['probes'] / beams:.0%}",
-                *sizes,
-            ]
-        )
-    return lines
+def _kpis(result: Result) -> list[str]:
+    """The key performance indicators of 3GPP's studies, in the order of KPI_NAMES."""
+    metrics, beams = result.metrics, np.prod(result.facts["settings"]["narrow_beams"])
+    shares = (number(metrics[key], ".3f") for key in ("top1", "top2", "top4", "within_1db"))
+    sizes = (number(metrics[key], ",") for key in ("parameters", "flops"))
+    return [*shares, f"{metrics['loss_db']:.2f}", f"{1 - metrics['probes'] / beams:.0%}", *sizes]
 
 
 def beam_prediction(found: Findings) -> Lines:
     """The three scenarios of BeamAlign3GPP-v0."""
-    return _prediction_lines(
-        found, [(case, f"{name}.{case}") for case in studies.CASES for name in studies.ON_SET_B[1:]], "scenario"
-    )
+    lines = [["scenario", "agent", *KPI_NAMES]]
+    for case, agent in product(studies.CASES, studies.ON_SET_B[1:]):
+        lines.append([case, agent, *_kpis(found.results[f"{agent}.{case}"])])
+    return lines
 
 
 def closed_loop(found: Findings) -> Lines:
     """BeamAlign3GPP-v0 where the agent chooses its probes."""
-    rows = [("all 64 beams", "exhaustive-3gpp"), ("its own choice", "rsrp-tracker-3gpp")]
-    rows += [
-        (f"budget {k}", f"{name}-3gpp.K{k}")
-        for k in studies.BUDGETS_3GPP
-        for name in ("rsrp-tracker", "neighbour-search")
-    ]
-    rows += [
-        ("16 learned beams", "learned-probes-3gpp"),
-        ("budget 6", "brnn-lstm-3gpp"),
-        ("its own choice", "ppo-3gpp"),
-    ]
-    rows += [
-        (label, f"{name}-3gpp{suffix}")
-        for label, suffix in (("8 wide beams", ""), ("Set B", ".set-b"))
-        for name in studies.ATTENTION[16]
-    ]
-    gains = ["G_N in slots 6 to 10", *(f"{found.draws(name).interval():.3f}" for _, name in rows)]
-    return [
-        [*line[:2], gain, *line[2:]] for line, gain in zip(_prediction_lines(found, rows, "probes"), gains, strict=True)
-    ]
+    labels = {"exhaustive-3gpp": "all 64 beams", "rsrp-tracker-3gpp": "its own choice"}
+    for k, agent in product(studies.BUDGETS_3GPP, ("rsrp-tracker", "neighbour-search")):
+        labels[f"{agent}-3gpp.K{k}"] = f"budget {k}"
+    labels |= {"learned-probes-3gpp": "16 learned beams", "brnn-lstm-3gpp": "budget 6", "ppo-3gpp": "its own choice"}
+    labels |= {f"{agent}-3gpp": "8 wide beams" for agent in studies.ATTENTION[16]}
+    labels |= {f"{agent}-3gpp.set-b": "Set B" for agent in studies.ATTENTION[16]}
+    lines = [["probes", "agent", "G_N in slots 6 to 10", *KPI_NAMES]]
+    for name, label in labels.items():
+        lines.append([label, found.studies[name].agent, _gain(found, name), *_kpis(found.results[name])])
+    return lines
 
 
 def delays(found: Findings) -> Lines:
-    """Prediction across a delay, against a stale exhaustive search."""
+    """Prediction across a delay, against an exhaustive search whose measurements are out of date."""
     lines = [["delay in slots", "exhaustive, 64 probes", "rsrp-tracker, Set B", "paired difference"]]
     for delay in studies.DELAYS:
         stale, predicted = (found.draws(f"{name}.delay{delay}") for name in ("exhaustive", "rsrp-tracker"))
-        lines.append(
-            [str(delay), f"{stale.mean:.3f}", f"{predicted.mean:.3f}", f"{(predicted - stale).interval():+.3f}"]
-        )
+        gap = (predicted - stale).interval()
+        lines.append([str(delay), f"{stale.mean:.3f}", f"{predicted.mean:.3f}", f"{gap:+.3f}"])
     return lines
 
 
 def calibration(found: Findings) -> Lines:
-    """The row to which the channel's one free value was fitted."""
+    """The power-ratio baseline, to which the channel's only free parameter was fitted."""
     powers = (10, 15, 20, 25)
     return [
         ["power-ratio", *(f"{dbm} dBm" for dbm in powers)],
@@ -205,19 +171,16 @@ def replication(found: Findings) -> Lines:
     for name in (*studies.BASELINES, "sampled-dnn", "cnn", "cnn-lstm", "ca-lstm", *studies.ADAPTIVE):
         ours, theirs = found.draws(name).interval(), published_gain(name)
         against = ["", ""] if theirs is None else [f"{theirs:.3f}", f"{ours.mean - theirs:+.3f}"]
-        lines.append(
-            [name, str(len(found.seeds(name))) * bool(found.results[name].facts["training"]), f"{ours:.3f}", *against]
-        )
+        seeds = str(len(found.seeds(name))) if found.results[name].facts["training"] else ""
+        lines.append([name, seeds, f"{ours:.3f}", *against])
     return lines
 
 
 def claims(found: Findings) -> Lines:
     """The attention paper's other claims, each with a verdict."""
 
-    def ahead(
-        claim: str, first: str, second: str, metric: str = "gain_converged", slots: slice = slice(None)
-    ) -> list[str]:
-        gap = (found.draws(first, metric, slots) - found.draws(second, metric, slots)).interval()
+    def ahead(claim: str, first: str, second: str, metric: str = "gain_converged", slots: slice = ALL) -> list[str]:
+        gap = found.difference(first, second, metric, slots)
         return [claim, f"{first} - {second}", f"{gap:+.3f}", _verdict(gap.low > 0, gap.high < 0)]
 
     lines = [["claim", "comparison", "paired difference in G_N", "verdict"]]
@@ -225,29 +188,28 @@ def claims(found: Findings) -> Lines:
     lines.append(ahead("ahead of the CNN in slot 1", "ca-lstm", "cnn", "gain", slice(1)))
     lines.append(ahead("the CNN beats the CNN-LSTM in slot 1", "cnn", "cnn-lstm", "gain", slice(1)))
     for plain, attentive in zip(studies.ADAPTIVE[2::2], studies.ADAPTIVE[3::2], strict=True):
-        base, gap = found.mean(plain), (found.draws(attentive) - found.draws(plain)).interval()
+        base, gap = found.mean(plain), found.difference(attentive, plain)
         metric = f"{gap:+.3f}, or {gap.mean / base:+.1%}"
         outcome = _verdict(gap.low > 0 and gap.mean >= CLAIMED * base, gap.high < CLAIMED * base)
         lines.append(["3 to 4% ahead with K = 7", f"{attentive} - {plain}", metric, outcome])
-    gap = (found.draws("ca-lstm-enhanced-onc") - found.draws("cnn-lstm")).interval()
+    pair = "ca-lstm-enhanced-onc", "cnn-lstm"
+    gap = found.difference(*pair)
     outcome = _verdict(gap.low > -CLOSE, gap.high < -CLOSE)
-    lines.append(
-        [f"7 beams come close (within {CLOSE}) to 16", "ca-lstm-enhanced-onc - cnn-lstm", f"{gap:+.3f}", outcome]
-    )
+    lines.append([f"7 beams come close (within {CLOSE}) to 16", " - ".join(pair), f"{gap:+.3f}", outcome])
     for rule in ("onc", "mpc"):
         lines.append(ahead("enhanced beats adaptive", f"ca-lstm-enhanced-{rule}", f"ca-lstm-adaptive-{rule}"))
     return lines
 
 
 def recipes(found: Findings) -> Lines:
-    """What the two recipes reach, and how long they take."""
+    """The gain that each training recipe achieves, and how long it takes."""
     paper = found.results["cnn-lstm.paper"].facts["training"]["seconds"]
     lines = [["cnn-lstm", "G_N in slots 6 to 10", "against the paper's recipe", "seconds", "share of the time"]]
     for variant, recipe in RECIPES.items():
         name = f"cnn-lstm{variant}"
         seconds = np.mean([result.facts["training"]["seconds"] for result in found.seeds(name)])
-        gap = "" if variant == ".paper" else f"{(found.draws(name) - found.draws('cnn-lstm.paper')).interval():+.3f}"
-        lines.append([recipe, f"{found.draws(name).interval():.3f}", gap, f"{seconds:,.0f}", f"{seconds / paper:.0%}"])
+        gap = "" if variant == ".paper" else f"{found.difference(name, 'cnn-lstm.paper'):+.3f}"
+        lines.append([recipe, _gain(found, name), gap, f"{seconds:,.0f}", f"{seconds / paper:.0%}"])
     return lines
 
 
@@ -263,8 +225,7 @@ def by_recipe(found: Findings) -> Lines:
 def _gain_and_cost(found: Findings, title: str, names: dict[str, str]) -> Lines:
     lines = [[title, "G_N in slots 6 to 10", "probes there", "reward"]]
     for label, name in names.items():
-        metrics = f"{found.mean(name, 'probes_converged'):.1f}", f"{found.mean(name, 'reward'):.3f}"
-        lines.append([label, f"{found.draws(name).interval():.3f}", *metrics])
+        lines.append([label, _gain(found, name), f"{found.mean(name, 'probes_converged'):.1f}", _reward(found, name)])
     return lines
 
 
@@ -297,7 +258,7 @@ def margins(found: Findings) -> Lines:
     pairs += [("neural-tracker-wide", other, "") for other in ("ca-lstm", "brnn-lstm-wide", "brnn-lstm")]
     lines = [["agent", "against", "paired difference in reward"]]
     for one, other, label in [*pairs, ("ppo-budget", fixed[best], f"neural-tracker (wide), --budget {best}")]:
-        gap = (found.draws(one, "reward") - found.draws(other, "reward")).interval()
+        gap = found.difference(one, other, "reward")
         lines.append([str(found.studies[one].row), label or str(found.studies[other].row), f"{gap:+.4f}"])
     return lines
 
@@ -307,15 +268,12 @@ def access(found: Findings) -> Lines:
     names = {name: f"{name}-access" for name in (*studies.ACCESS_SEARCHES, "brnn-lstm")}
     names["brnn-lstm --readout=last-position"] = "brnn-lstm-access.last"
     names["brnn-lstm --head=classification"] = "brnn-lstm-access.classification"
-    lines = [
-        ["agent", "access ms", "against hold", "95th percentile", "first try", "energy uJ", "loss dB", "against hold"]
-    ]
+    time_headings = ["access ms", "against hold", "95th percentile", "first try"]
+    lines = [["agent", *time_headings, "energy uJ", "loss dB", "against hold"]]
     for label, name in names.items():
         metrics = found.results[name].metrics
-        time, loss = (
-            "" if label == "hold" else f"{(found.draws(name, key) - found.draws('hold-access', key)).interval():+.2f}"
-            for key in ("access_time_ms", "loss_db")
-        )
+        gaps = [f"{found.difference(name, 'hold-access', key):+.2f}" for key in ("access_time_ms", "loss_db")]
+        time, loss = ("", "") if label == "hold" else gaps
         lines.append([
             label, f"{metrics['access_time_ms']:.2f}", time, f"{metrics['access_time_p95_ms']:.1f}",
             f"{metrics['first_try']:.0%}", f"{metrics['energy_uj']:,.0f}", f"{metrics['loss_db']:.2f}", loss,
@@ -326,11 +284,7 @@ def access(found: Findings) -> Lines:
 def generalisation(found: Findings) -> Lines:
     """The shipped weights in each named scenario."""
     lines = [["agent", *studies.SCENARIOS]]
-    for name in studies.TRAVELLERS:
-        lines.append(
-            [
-                str(found.studies[name].row),
-                *(f"{found.mean(f'{name}.on-{one}', 'reward'):.3f}" for one in studies.SCENARIOS),
-            ]
-        )
+    for name in studies.TRANSFER:
+        rewards = [_reward(found, f"{name}.on-{scenario}") for scenario in studies.SCENARIOS]
+        lines.append([str(found.studies[name].row), *rewards])
     return lines

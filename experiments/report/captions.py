@@ -1,4 +1,4 @@
-"""Saying in a line what was played."""
+"""The one-line caption of a result or a leaderboard."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,7 +25,9 @@ def caption(scenario: Mapping[str, Any], facts: Mapping[str, Any]) -> str:
         if value != defaults.get(name, plain(getattr(Settings, name))) and value is not None
     ]
     count = scenario["episodes"]
-    played = f"{count:,} {scenario['split']} episode{'s' * (count != 1)}" + (f" of {traces}" if traces else "")
+    played = f"{count:,} {scenario['split']} {'episode' if count == 1 else 'episodes'}"
+    if traces:
+        played += f" of {traces}"
     budget = f", budget {facts['budget']}" if facts.get("budget") else ""
     text = f"{env_id}: {played}, seed {scenario['seed']}{''.join(changed)}{budget}"
     if window := task_for(env_id).load().caption:

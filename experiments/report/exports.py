@@ -1,4 +1,4 @@
-"""The leaderboard as text, Markdown, CSV, LaTeX, HTML and plots. Users' names stay text in each."""
+"""The leaderboard as text, Markdown, CSV, LaTeX, HTML and plots. Names from users are escaped in each format."""
 
 import csv
 import io
@@ -27,28 +27,25 @@ th { border-bottom: 2px solid #1c2430 } div { overflow-x: auto } svg { width: mi
 
 
 def as_text(sheet: Sheet) -> str:
-    """For a terminal."""
-    shown = (
-        f"{table.title}\n{tables.text_table([table.header, *table.lines], table.numeric)}" for table in sheet.tables()
-    )
+    """The leaderboard as text for a terminal."""
+    shown = [f"{t.title}\n{tables.text_table([t.header, *t.lines], t.numeric)}" for t in sheet.tables()]
     return "\n\n".join([tables.printable(sheet.caption), *shown, "\n".join(sheet.legend())]).rstrip()
 
 
 def as_markdown(sheet: Sheet) -> str:
-    """For a README."""
-    shown = (
-        f"**{tables.markdown_text(t.title)}**\n\n{tables.markdown_table([t.header, *t.lines])}" for t in sheet.tables()
-    )
-    return "\n\n".join([tables.markdown_text(sheet.caption), *shown, " ".join(sheet.legend())]).rstrip() + "\n"
+    """The leaderboard as Markdown."""
+    parts = [tables.markdown_text(sheet.caption)]
+    for table in sheet.tables():
+        parts += [f"**{tables.markdown_text(table.title)}**", tables.markdown_table([table.header, *table.lines])]
+    return "\n\n".join([*parts, " ".join(sheet.legend())]).rstrip() + "\n"
 
 
 def as_fragment(sheet: Sheet, plot: str = "") -> str:
-    """As elements of a web page, for a notebook."""
+    """The leaderboard as a piece of HTML, for a notebook."""
     from jinja2 import Template
 
-    return Template(_FRAGMENT, autoescape=True).render(
-        sheet=sheet, plot=plot, tables=map(tables.html_table, sheet.tables())
-    )
+    html_tables = map(tables.html_table, sheet.tables())
+    return Template(_FRAGMENT, autoescape=True).render(sheet=sheet, plot=plot, tables=html_tables)
 
 
 def _html(sheet: Sheet) -> str:
@@ -58,15 +55,16 @@ def _html(sheet: Sheet) -> str:
 
 
 def _csv(sheet: Sheet) -> str:
-    def inert(value: Any) -> Any:
-        """A spreadsheet takes text that begins with one of these for a formula."""
+    def escaped(value: Any) -> Any:
+        """Put an apostrophe before text that a spreadsheet would run as a formula."""
         if not isinstance(value, str):
             return value
-        return "'" * tables.printable(value).lstrip().startswith(tuple("=+-@")) + tables.printable(value)
+        text = tables.printable(value)
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
     output, rows = io.StringIO(), [row | {"scenario": sheet.caption} for row in sheet.flat_rows()]
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([rows[0], *(map(inert, row.values()) for row in rows)])
+    writer.writerows([rows[0], *(map(escaped, row.values()) for row in rows)])
     return output.getvalue()
 
 
@@ -84,7 +82,7 @@ _TABLES: dict[str, Callable[[Sheet], str]] = {".md": as_markdown, ".csv": _csv, 
 
 
 def check_target(path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = (*_TABLES, *PLOTS)) -> None:
-    """Refuse a file that cannot be written, or that would replace or join the user's data, before the work is done."""
+    """Refuse a file that cannot be written, that would replace the user's data, or that would be read as part of it."""
     if path.suffix.lower() not in suffixes:
         raise InputError(f"cannot export to {path}: its name must end in {', '.join(suffixes)}")
     if path.is_dir():

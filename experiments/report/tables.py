@@ -1,7 +1,7 @@
-"""Tables as aligned text, Markdown, HTML and LaTeX. Their cells stay text in each."""
+"""Tables as aligned text, Markdown, HTML and LaTeX. The cells are escaped for each format."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 _LATEX = {
@@ -23,12 +23,12 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     lines: list[list[str]]
-    best: Collection[tuple[int, int]] = ()  # the line and the column of the cells to stress
+    best: Collection[tuple[int, int]] = ()  # the line and the column of the cells to print in bold
     numeric: Collection[int] = ()  # the columns of numbers
 
 
 def printable(text: str) -> str:
-    """Text on one line, with nothing that a terminal would act on."""
+    """The text with spaces in place of line breaks and other control characters."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -36,12 +36,12 @@ def text_table(lines: Sequence[Sequence[str]], numeric: Collection[int] = ()) ->
     """Columns aligned with spaces. The first line is the header."""
     lines = [[printable(cell) for cell in line] for line in lines]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    specs = [f"{'<>'[column in numeric]}{width}" for column, width in enumerate(widths)]
+    specs = [f"{'>' if column in numeric else '<'}{width}" for column, width in enumerate(widths)]
     return "\n".join("  ".join(map(format, line, specs, strict=True)).rstrip() for line in lines)
 
 
 def markdown_text(text: str) -> str:
-    """Text in which Markdown and HTML see no markup."""
+    """Escape text for Markdown and HTML."""
     text = re.sub(r"([\\`*_|~$]|\](?=[(\[]))", r"\\\1", printable(text))
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
@@ -60,44 +60,45 @@ def html_table(table: Table) -> str:
 
 
 def latex_text(text: str) -> str:
-    """Text in which LaTeX sees no markup."""
+    """Escape text for LaTeX."""
     return printable(text).translate(str.maketrans(_LATEX))
+
+
+def _latex_heading(text: str) -> str:
+    return latex_text(text).replace(r"G\_N", r"$G_\mathrm{N}$")
+
+
+def _latex_cell(table: Table, line: int, column: int) -> tuple[str, str]:
+    """A cell's value, and the interval that goes below it, which may be empty."""
+    cell = table.lines[line][column]
+    if cell == "-":
+        return "--", ""
+    if column not in table.numeric:
+        return latex_text(cell), ""
+    number, _, bounds = re.sub(r"-(?=\d)", "$-$", cell.removesuffix(" *")).partition(" ")
+    if (line, column) in table.best:
+        number = rf"\textbf{{{number}}}"
+    if cell.endswith(" *"):
+        number += "$^*$"
+    return number, rf"{{\tiny {bounds}}}" if bounds else ""
+
+
+def _latex_line(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"
 
 
 def latex_tabular(tables: Sequence[Table]) -> str:
     """Tables with the same columns as one `tabular`: numbers flush right, intervals below them, the best in bold."""
-
-    def cells(table: Table, line: int) -> Iterator[tuple[str, str]]:
-        for column, cell in enumerate(table.lines[line]):
-            if column not in table.numeric or cell == "-":
-                yield "--" if cell == "-" else latex_text(cell), ""
-                continue
-            number, _, bounds = re.sub(r"-(?=\d)", "$-$", cell.removesuffix(" *")).partition(" ")
-            if (line, column) in table.best:
-                number = rf"\textbf{{{number}}}"
-            yield number + "$^*$" if cell.endswith(" *") else number, bounds and rf"{{\tiny {bounds}}}"
-
-    def joined(parts: Sequence[str]) -> str:
-        return " & ".join(parts) + r" \\"
-
-    width, numeric = len(tables[0].header), tables[0].numeric
-    lines = [
-        rf"\begin{{tabular}}{{@{{}}{''.join('lr'[column in numeric] for column in range(width))}@{{}}}}",
-        r"\toprule",
-    ]
-    for number, table in enumerate(tables):
-        title = rf"\multicolumn{{{width}}}{{@{{}}l}}{{\emph{{{latex_text(table.title)}}}}} \\".replace(
-            r"G\_N", r"$G_\mathrm{N}$"
-        )
-        header = joined([latex_text(cell).replace(r"G\_N", r"$G_\mathrm{N}$") for cell in table.header])
-        lines += (
-            [r"\midrule", title]
-            if number
-            else [title, header, r"\midrule"]
-            if len(tables) == 1
-            else [header, r"\midrule", title]
-        )
+    columns = range(len(tables[0].header))
+    header = _latex_line([_latex_heading(cell) for cell in tables[0].header])
+    alignment = "".join("r" if column in tables[0].numeric else "l" for column in columns)
+    lines = [rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}", r"\toprule"]
+    if len(tables) > 1:
+        lines.append(header)
+    for table in tables:
+        title = rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\emph{{{_latex_heading(table.title)}}}}} \\"
+        lines += [r"\midrule", title] if len(tables) > 1 else [title, header, r"\midrule"]
         for line in range(len(table.lines)):
-            values, bounds = zip(*cells(table, line), strict=True)
-            lines += [joined(values) + "[-3pt]", joined(bounds)] if any(bounds) else [joined(values)]
+            values, bounds = zip(*(_latex_cell(table, line, column) for column in columns), strict=True)
+            lines += [_latex_line(values) + "[-3pt]", _latex_line(bounds)] if any(bounds) else [_latex_line(values)]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])

@@ -1,4 +1,4 @@
-"""Mirrors runs to wandb. The result files are the record, so nothing that fails here fails the run."""
+"""Logs runs to wandb. The result files hold everything that matters, so a failure here never stops a run."""
 
 import os
 import sys
@@ -26,19 +26,19 @@ class WandbLog:
         self._job, self._config = job, without_folders(config)
         self._folder = None if "WANDB_DIR" in os.environ else folder
         self._run: Any = None
-        self._restore = ExitStack()  # of wandb's own settings, which the user's later runs share
+        self._restore = ExitStack()  # restores wandb's global settings, which the user's later runs share
 
     def __enter__(self) -> WandbLog:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
         if self._run:
-            with self._harmless():
+            with self._catching_errors():
                 self._run.finish(exit_code=int(error is not None))
         self._restore.close()
 
     @contextmanager
-    def _harmless(self) -> Iterator[None]:
+    def _catching_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -46,9 +46,9 @@ class WandbLog:
             self._mode = "off"
 
     def _is_on(self) -> bool:
-        """Start the run if it is wanted, and say whether it is there."""
+        """Start the run unless tracking is off, and return whether it is running."""
         if self._mode != "off" and self._run is None:
-            with self._harmless():
+            with self._catching_errors():
                 self._start()
         return self._mode != "off"
 
@@ -70,9 +70,9 @@ class WandbLog:
         )  # fmt: skip
         details: dict[str, Any] = {"job_type": self._job, "config": self._config, "dir": self._folder}
         details |= {"project": os.environ.get("WANDB_PROJECT", "beam-align"), "settings": settings}
-        wanted = self._mode == "auto" and chosen == "online"
+        online = self._mode == "auto" and chosen == "online"
         try:
-            if wanted and wandb.login(prompt=False, verify=False):
+            if online and wandb.login(prompt=False, verify=False):
                 self._run = wandb.init(mode="online", **details)
         except Exception as error:
             print(f"wandb's server cannot be used, so this run is tracked offline: {error}", file=sys.stderr)
@@ -88,31 +88,31 @@ class WandbLog:
     def training(self, step: int, metrics: dict[str, float]) -> None:
         """Log the loss, and whatever else the agent reports while it trains."""
         if self._is_on():
-            with self._harmless():
+            with self._catching_errors():
                 self._run.log({f"train/{name}": value for name, value in (metrics | {"step": step}).items()})
 
     def result(self, result: Result) -> None:
-        """Log the settings in force, the curves over slots, and the metrics."""
+        """Log the settings that were used, the curves over slots, and the metrics."""
         if not self._is_on():
             return
-        with self._harmless():
+        with self._catching_errors():
             run, facts = self._run, result.facts
-            validation = result.validation
-            config = {f"env.{name}": value for name, value in facts["settings"].items()} | {"env_id": facts["env_id"]}
-            config |= (facts["training"] or {}).get("recipe", {}) | facts["options"] | {"commit": facts["commit"]}
+            settings = {f"env.{name}": value for name, value in facts["settings"].items()}
+            recipe = (facts["training"] or {}).get("recipe", {})
+            config = {**settings, "env_id": facts["env_id"], **recipe, **facts["options"], "commit": facts["commit"]}
             run.config.update({name: value for name, value in config.items() if name not in run.config})
             names = [name for name in ("reward", "gain", "probes") if result.mean(name) is not None]
+            keys = [f"by_slot/{name}" for name in ("slot", *names)]
             for slot, values in enumerate(zip(*(result.by_slot(name) or [] for name in names), strict=True), 1):
-                run.log(
-                    {f"by_slot/{name}": value for name, value in zip(("slot", *names), (slot, *values), strict=True)}
-                )
-            run.log(_metrics(result, "") | (_metrics(validation, "validation/") if validation else {}))
+                run.log(dict(zip(keys, (slot, *values), strict=True)))
+            validation = _metrics(result.validation, "validation/") if result.validation else {}
+            run.log(_metrics(result, "") | validation)
 
     def board(self, board: Board) -> None:
         """Log the leaderboard as a table, and each row's main metrics."""
         if not self._is_on():
             return
-        with self._harmless():
+        with self._catching_errors():
             import wandb
 
             run, records = self._run, board.sheet().flat_rows()

@@ -20,7 +20,7 @@ class Interval(NamedTuple):
 
     @property
     def excludes_zero(self) -> bool:
-        """Whether the data tell the sign."""
+        """Whether the whole interval lies on one side of zero."""
         return self.low > 0 or self.high < 0
 
     def __format__(self, spec: str) -> str:
@@ -58,17 +58,15 @@ class Bootstrap:
     def counts(self, units: int) -> np.ndarray:
         """How often each resample [RESAMPLES, units] holds each unit."""
         if units not in self._counts:
-            picks = (
-                np.random.default_rng(0).integers(units, size=(RESAMPLES, units))
-                + units * np.arange(RESAMPLES)[:, None]
-            )
+            picks = np.random.default_rng(0).integers(units, size=(RESAMPLES, units))
+            picks += units * np.arange(RESAMPLES)[:, None]  # so that each resample is counted in bins of its own
             self._counts[units] = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
         return self._counts[units]
 
     def __call__(self, runs: Sequence[np.ndarray], over_seeds: bool = False) -> Draws:
         """The mean over the slots of one agent's values [episodes, slots], one array for each training seed.
 
-        The interval is about these weights. With `over_seeds` it is about their method, and allows for the seeds.
+        The interval describes these trained weights. With `over_seeds` it includes the spread between training seeds.
         """
         slots = np.bincount(self.groups, (~np.isnan(runs[0])).sum(1))
         totals = np.stack([np.bincount(self.groups, np.nansum(run, 1, dtype=float)) for run in runs])[:, slots > 0]
@@ -78,7 +76,7 @@ class Bootstrap:
             return Draws(float(means.mean()), np.full(RESAMPLES, np.nan))
         counts = self.counts(units)
         deviations = counts @ (totals.mean(0) - means.mean() * slots) / (counts @ slots)
-        # Resampling understates the spread of a small sample, such as a few passes; Student's scale corrects that.
+        # Resampling understates the spread of a small sample. Scaling as in Student's t distribution corrects that.
         scale = np.random.default_rng(units).chisquare(units - 1, RESAMPLES)
         draws = means.mean() + deviations * np.sqrt(units / scale)
         if over_seeds and seeds > 1:
