@@ -15,20 +15,10 @@ from beam_env.errors import unknown
 
 MOST_TRIALS = 10_000
 MOST_BYTES = 2**20
-_KEYS = (
-    "program",
-    "command",
-    "method",
-    "metric",
-    "parameters",
-    "run_cap",
-    "name",
-    "description",
-    "project",
-    "entity",
-    "early_terminate",
-)
-_BARE = "${args_no_boolean_flags}"
+_KEYS = ("program", "command", "method", "metric", "parameters", "run_cap")
+_SERVER_KEYS = ("name", "description", "project", "entity", "early_terminate")  # only a wandb server uses these
+_NO_BOOLEAN_FLAGS = "${args_no_boolean_flags}"
+_MACROS = ("${env}", "${interpreter}", "${program}", "${args}", _NO_BOOLEAN_FLAGS)
 _PARAMETER_KEYS = ("value", "values", "probabilities", "distribution", "min", "max", "q", "mu", "sigma")
 
 
@@ -45,12 +35,12 @@ class Sweep(NamedTuple):
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a key that stands twice, of which YAML would silently keep one."""
+    """Refuses a key that is given twice. YAML would silently keep only one of its values."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         keys = [key.value for key, _ in node.value]
-        for key in (key for key in keys if keys.count(key) > 1):
-            raise InputError(f"{key} stands twice")
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise InputError(f"{repeated[0]} is given twice")
         return super().construct_mapping(node, deep)
 
 
@@ -67,24 +57,24 @@ def read_sweep(path: Path, count: int | None, seed: int) -> Sweep:
 def _mapping(name: str, content: Any, keys: tuple[str, ...] | None = None) -> dict[str, Any]:
     if not isinstance(content, dict) or not content:
         raise InputError(f"{name} must be a mapping with at least one entry")
-    for key in content.keys() - set(keys or content):
-        raise unknown(f"key in {name}:", key, keys or ())
+    if keys and (unknown_keys := content.keys() - set(keys)):
+        raise unknown(f"key in {name}:", unknown_keys.pop(), keys)
     return content
 
 
 def _sweep(content: Any, count: int | None, rng: np.random.Generator) -> Sweep:
-    content = _mapping("the sweep", content, _KEYS)
+    content = _mapping("the sweep", content, _KEYS + _SERVER_KEYS)
     parameters = _flattened(_mapping("parameters", content.get("parameters")))
     cap = content.get("run_cap") if count is None else count
     if cap is not None and not (isinstance(cap, int) and 1 <= cap <= MOST_TRIALS):
         raise InputError(f"run_cap and --count must be whole numbers from 1 to {MOST_TRIALS:,}, not {cap!r}")
     if content.get("method") == "grid":
         choices = [_choices(name, spec) for name, spec in parameters.items()]
-        if cap is None and (size := math.prod(map(len, choices))) > MOST_TRIALS:
+        size = math.prod(map(len, choices))
+        if cap is None and size > MOST_TRIALS:
             raise InputError(f"the grid has {size:,} trials, past the limit of {MOST_TRIALS:,}")
-        trials = [
-            dict(zip(parameters, values, strict=True)) for values in itertools.islice(itertools.product(*choices), cap)
-        ]
+        grid = itertools.islice(itertools.product(*choices), cap)
+        trials = [dict(zip(parameters, values, strict=True)) for values in grid]
     elif content.get("method") == "random":
         if cap is None:
             raise InputError("a random sweep needs run_cap, or --count")
@@ -95,15 +85,13 @@ def _sweep(content: Any, count: int | None, rng: np.random.Generator) -> Sweep:
     words = content.get("command", [])
     if not isinstance(words, list):
         raise InputError("command must be a list")
-    shared: dict[str, Any] = {"bare_switches": _BARE in words, "ignored": tuple(content.keys() & {"early_terminate"})}
-    words = [str(word) for word in words if word not in ("${env}", "${interpreter}", "${program}", "${args}", _BARE)]
+    bare_switches, ignored = _NO_BOOLEAN_FLAGS in words, tuple(content.keys() & {"early_terminate"})
+    words = [str(word) for word in words if word not in _MACROS]
     start = next((index for index, word in enumerate(words) if word in ("train", "evaluate")), None)
     if (words and start is None) or any("${" in word for word in words):
-        raise InputError(
-            "command must be ${env}, ${interpreter}, ${program}, train or evaluate, any flags, and ${args}"
-        )
+        raise InputError("command must be ${env}, ${interpreter}, ${program}, train or evaluate, flags, and ${args}")
     if "metric" not in content:
-        return Sweep(words[start:], trials, None, True, **shared)
+        return Sweep(words[start:], trials, None, True, None, bare_switches, ignored)
     metric = _mapping("metric", content["metric"], ("name", "goal", "target"))
     name, goal = str(metric.get("name")).removeprefix("validation/"), metric.get("goal", "minimize")
     if name not in METRICS:
@@ -113,7 +101,7 @@ def _sweep(content: Any, count: int | None, rng: np.random.Generator) -> Sweep:
     if "goal" not in metric and METRICS[name].higher_is_better:
         raise InputError(f"the metric {name} needs `goal: maximize`: with no goal, wandb takes the lowest for the best")
     target = _number("metric", metric, "target") if "target" in metric else None
-    return Sweep(words[start:], trials, name, goal == "maximize", target, **shared)
+    return Sweep(words[start:], trials, name, goal == "maximize", target, bare_switches, ignored)
 
 
 def _flattened(parameters: dict[str, Any], prefix: str = "") -> dict[str, dict[str, Any]]:
@@ -127,7 +115,7 @@ def _flattened(parameters: dict[str, Any], prefix: str = "") -> dict[str, dict[s
 
 
 def _number(name: str, spec: dict[str, Any], key: str, default: float = math.nan) -> float:
-    """A number of a distribution. YAML reads 1e-4 as text."""
+    """One of a distribution's numbers. It is converted because YAML reads 1e-4 as text."""
     try:
         if math.isfinite(value := float(spec.get(key, default))):
             return value
@@ -145,15 +133,17 @@ def _choices(name: str, spec: dict[str, Any]) -> Any:
         low, high, step = (_number(name, spec, key, 1 if key == "q" else math.nan) for key in ("min", "max", "q"))
         if not (step > 0 and (high - low) / step <= 100 * MOST_TRIALS):
             raise InputError(f"parameter {name} needs a q above 0 that gives at most {100 * MOST_TRIALS:,} values")
-        values = [_tidy(low + step * count, spec) for count in range(math.floor((high - low) / step + 1e-9) + 1)]
-    elif not isinstance(values := spec.get("values"), list):
+        values = [_quantised(low + step * count, spec) for count in range(math.floor((high - low) / step + 1e-9) + 1)]
+    elif isinstance(spec.get("values"), list):
+        values = spec["values"]
+    else:
         raise InputError(f"parameter {name} needs value, a list as values, or whole numbers as min and max")
     if not values:
         raise InputError(f"parameter {name} has no values")
     return values
 
 
-def _tidy(value: float, spec: dict[str, Any]) -> float:
+def _quantised(value: float, spec: dict[str, Any]) -> float:
     """A multiple of `q`: a whole number if `q` is one, as wandb gives it."""
     return int(value) if isinstance(spec.get("q", 1), int) and value == int(value) else float(f"{value:.10g}")
 
@@ -187,10 +177,9 @@ def _draw(name: str, spec: dict[str, Any], rng: np.random.Generator) -> Any:
             choices = _choices(name, spec)
             return choices[rng.choice(len(choices), p=spec.get("probabilities"))]
         if distribution.removeprefix("q_") not in continuous:
-            raise unknown(
-                "distribution", distribution, ["int_uniform", *continuous, *(f"q_{key}" for key in continuous)]
-            )
+            known = ["int_uniform", *continuous, *(f"q_{key}" for key in continuous)]
+            raise unknown("distribution", distribution, known)
         value, step = continuous[distribution.removeprefix("q_")](), _number(name, spec, "q", 1)
-        return _tidy(round(value / step) * step, spec) if distribution.startswith("q_") else float(f"{value:.10g}")
+        return _quantised(round(value / step) * step, spec) if distribution.startswith("q_") else float(f"{value:.10g}")
     except (ValueError, ArithmeticError) as error:
         raise InputError(f"parameter {name} cannot be drawn from {spec}: {error}") from None

@@ -17,6 +17,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from beam_align.experiments.records import without_folders
+from beam_align.experiments.report.sheet import number
 from beam_align.experiments.report.tables import text_table
 from beam_align.experiments.runs.run_folder import LOCK_FILE, PLAN_FILE, RESULT_FILE, allowed_changes, changes, claim
 from beam_align.experiments.scoring.results import load_result
@@ -25,7 +26,9 @@ from beam_env import TASKS, InputError
 from beam_env.files import write_whole
 
 FORMAT = 2
+_PROGRAM = (sys.executable, "-P", "-m", "beam_align.experiments.run")
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+TrialCheck = Callable[[list[str]], tuple[list[str], dict[str, Any]]]  # arguments -> final arguments, and record
 
 
 class Trial(NamedTuple):
@@ -55,28 +58,15 @@ def run_trial(trial: Trial) -> None:
     with FileLock(trial.folder / LOCK_FILE):  # a trial of a killed sweep may still be running
         if trial.finished:
             return
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "beam_align.experiments.run",
-        *trial.words,
-        f"--out={trial.folder.absolute()}",
-    ]
+    command = [*_PROGRAM, *trial.words, f"--out={trial.folder.absolute()}"]
     with trial.folder.with_suffix(".log").open("w") as log:
         subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | _ONE_THREAD)
 
 
-def plan_sweep(
-    file: Path,
-    out: str | None,
-    count: int | None,
-    seed: int,
-    check: Callable[[list[str]], tuple[list[str], dict[str, Any]]],
-) -> PlannedSweep:
-    """Read a sweep file. `check` takes a trial's words, and gives them as they will be run, with the trial's record."""
+def plan_sweep(file: Path, out: str | None, count: int | None, seed: int, check: TrialCheck) -> PlannedSweep:
+    """Read a sweep file, and check each of its trials."""
     sweep, folder, trials = read_sweep(file, count, seed), Path(out or Path("runs") / file.stem), []
-    for number, parameters in enumerate(sweep.trials):
+    for index, parameters in enumerate(sweep.trials):
         kept = {name: value for name, value in parameters.items() if not (sweep.bare_switches and value is False)}
         words = [*sweep.command, *(f"--{name}={value}" for name, value in kept.items())]
         try:
@@ -86,7 +76,7 @@ def plan_sweep(
                     raise InputError(f"the metric {sweep.metric} exists only in {env_id}")
         except InputError as error:
             raise InputError(f"the trial `{shlex.join(words)}` cannot run: {error}") from None
-        trials.append(Trial(parameters, words, folder / f"trial-{number:04}", record))
+        trials.append(Trial(parameters, words, folder / f"trial-{index:04}", record))
     return PlannedSweep(sweep, folder, trials)
 
 
@@ -100,17 +90,17 @@ def run_sweep(
     if slurm is not None and not shutil.which("sbatch"):
         raise InputError("--slurm needs sbatch, which is not on the PATH")
     with claim(folder, {"trials": [trial.words for trial in trials]}):
-        for trial in (trial for trial in trials if (trial.folder / PLAN_FILE).exists()):
-            if causes := changes(trial.folder, trial.record, allowed_changes(trial.folder)):
-                raise InputError(
-                    f"{trial.folder} holds a trial with other {' and '.join(causes)}; choose another --out"
-                )
+        for trial in trials:
+            was_started = (trial.folder / PLAN_FILE).exists()
+            if was_started and (causes := changes(trial.folder, trial.record, allowed_changes(trial.folder))):
+                changed = " and ".join(causes)
+                raise InputError(f"{trial.folder} holds a trial with other {changed}; choose another --out")
         waiting = [
             trial._replace(words=[trial.words[0], f"--wandb={wandb}", *trial.words[1:]], record={})
             for trial in trials
             if not trial.finished
         ]
-        started = [] if _reached(sweep, trials) else waiting
+        started = [] if _target_reached(sweep, trials) else waiting
         if started and slurm is not None:
             from beam_align.experiments.sweeps.slurm import run_on_slurm
 
@@ -130,14 +120,13 @@ def run_sweep(
     return json.loads(json.dumps(report, default=str)), _as_text(sweep, report)
 
 
-def _reached(sweep: Sweep, trials: list[Trial]) -> bool:
+def _target_reached(sweep: Sweep, trials: list[Trial]) -> bool:
     """Whether one of these trials has reached the sweep's target on the validation episodes."""
     if sweep.target is None:
         return False
     values = [load_result(trial.folder, "validation").metrics[str(sweep.metric)] for trial in trials if trial.finished]
-    return any(
-        value >= sweep.target if sweep.maximise else value <= sweep.target for value in values if value is not None
-    )
+    sign = 1 if sweep.maximise else -1
+    return any(sign * value >= sign * sweep.target for value in values if value is not None)
 
 
 def _run_locally(sweep: Sweep, trials: list[Trial], jobs: int) -> list[Trial]:
@@ -148,7 +137,7 @@ def _run_locally(sweep: Sweep, trials: list[Trial], jobs: int) -> list[Trial]:
         if reached.is_set():
             return None
         run_trial(trial)
-        if _reached(sweep, [trial]):
+        if _target_reached(sweep, [trial]):
             reached.set()
         return trial
 
@@ -170,19 +159,18 @@ def _report(sweep: Sweep, trials: list[Trial], shown: Callable[[Any], Any]) -> d
         if trial.finished
     ]
     candidates = [row for row in rows if row["validation"].get(sweep.metric) is not None]
-    best = (max if sweep.maximise else min)(candidates, key=lambda row: row["validation"][sweep.metric], default=None)
+    choose = max if sweep.maximise else min
+    best = choose(candidates, key=lambda row: row["validation"][sweep.metric], default=None)
     return {"format": FORMAT, "metric": sweep.metric and f"validation/{sweep.metric}", "best": best, "trials": rows}
 
 
 def _as_text(sweep: Sweep, report: dict[str, Any]) -> str:
     metric, names = sweep.metric or "reward", list(sweep.trials[0])
-    columns = [
-        ("validation", metric),
-        *(("test", name) for name in dict.fromkeys((metric, "gain_converged", "probes"))),
-    ]
+    test_metrics = dict.fromkeys((metric, "gain_converged", "probes"))
+    columns = [("validation", metric), *(("test", name) for name in test_metrics)]
     lines = [["trial", *names, *(f"{split} {name}" for split, name in columns), ""]]
     for row in report["trials"]:
-        values = ["-" if row[split][name] is None else f"{row[split][name]:.3f}" for split, name in columns]
-        chosen = "best on validation" * (row is report["best"])
+        values = [number(row[split][name], ".3f") for split, name in columns]
+        chosen = "best on validation" if row is report["best"] else ""
         lines.append([Path(row["folder"]).name, *(str(row["parameters"][name]) for name in names), *values, chosen])
     return text_table(lines)

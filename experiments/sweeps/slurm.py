@@ -1,6 +1,7 @@
 """Sending trials to Slurm as job arrays."""
 
 from collections.abc import Callable, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +11,15 @@ from tqdm import tqdm
 from beam_env import InputError
 
 MOST_IN_AN_ARRAY = 1_000  # Slurm's MaxArraySize is 1,001 by default
-NOTICE_S = 20  # before its time is up, a trial is stopped and queued again
+NOTICE_S = 20  # this long before its time limit, a trial is stopped and queued again
 MOST_REQUEUES = 50
 
 
-class Resumable:
-    """A trial that goes back into the queue when its time is up. It then resumes from its run folder."""
+class Resumable(submitit.helpers.Checkpointable):
+    """A trial that goes back into the queue when it times out or is preempted. It then resumes from its run folder."""
 
-    def __init__(self, run: Callable[[Any], None]) -> None:
-        self.run = run
-
-    def __call__(self, trial: Any) -> None:
-        self.run(trial)
-
-    def checkpoint(self, trial: Any) -> Any:
-        """What submitit queues in place of a job that timed out or was preempted."""
-        return submitit.helpers.DelayedSubmission(self, trial)
+    def __call__(self, run: Callable[[Any], None], trial: Any) -> None:
+        run(trial)
 
 
 def run_on_slurm(
@@ -38,9 +32,9 @@ def run_on_slurm(
         **{"partition": partition} if partition else {},
     )  # fmt: skip
     with tqdm(desc="sweep", total=len(trials), unit=" trials", disable=None) as bar:
-        for start in range(0, len(trials), MOST_IN_AN_ARRAY):
+        for part in batched(trials, MOST_IN_AN_ARRAY, strict=False):
             try:
-                array = executor.map_array(Resumable(run), trials[start : start + MOST_IN_AN_ARRAY])
+                array = executor.map_array(Resumable(), [run] * len(part), part)
             except submitit.core.utils.FailedJobError as error:
                 raise InputError(f"Slurm refused the trials: {error}") from None
             try:

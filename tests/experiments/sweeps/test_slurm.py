@@ -4,9 +4,11 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from beam_align.experiments.sweeps import slurm
+from beam_env import Recording
 
 STAND_IN = f"""#!{sys.executable}
 import os, re, signal, subprocess, sys, time
@@ -64,6 +66,25 @@ def test_a_large_sweep_goes_as_several_arrays(cluster, monkeypatch, cli):
     Path("a.yaml").write_text("method: grid\nparameters: {agent: {value: random}, episodes: {values: [1, 2, 3]}}")
     assert len(cli("sweep", "a.yaml", "--slurm")["trials"]) == 3
     assert [path.read_text() for path in sorted(cluster.glob("array-*"))] == ["2", "1"]
+
+
+CHANNEL = """
+import numpy as np
+
+def one_path(rng, settings):
+    return np.exp(-1j * np.pi * np.full((10, 1), rng.uniform(-1, 1)) * np.arange(64))
+"""
+
+
+@pytest.mark.parametrize("where", ["--jobs=1", "--slurm"])
+@pytest.mark.parametrize("source", ["env.channel: {value: 'swept_channel:one_path'}", "env.traces: {value: site.npz}"])
+def test_trials_find_a_users_channel_in_their_own_processes(cluster, cli, source, where):
+    Path("swept_channel.py").write_text(CHANNEL)
+    Recording(channels=np.exp(1j * np.random.default_rng(0).random((20, 1, 1)) * np.arange(64))).save("site.npz")
+    shared = "agent: {value: matched-filter}, episodes: {value: 4}, env.element_snr_db: {values: [-30, 10]}"
+    Path("a.yaml").write_text(f"method: grid\nparameters: {{{shared}, {source}}}")
+    weak, strong = (trial["test"] for trial in cli("sweep", "a.yaml", where)["trials"])
+    assert strong["snr_db"] > weak["snr_db"] + 39
 
 
 SLOW = """

@@ -60,7 +60,7 @@ def test_a_failed_trial_fails_the_sweep_and_keeps_the_others(refused):
         ("maximize", "max", "unknown goal"),
         (", goal: maximize", "", "needs `goal: maximize`"),
         ("parameters", "parameter", "did you mean parameters"),
-        ("episodes", "agent", "stands twice"),
+        ("episodes", "agent", "is given twice"),
         ("values: [0, 3e1, 10]", "values: []", "no values"),
         ("values: [0, 3e1, 10]", "min: 0, max: 100000", "past the limit"),
         ("episodes: {value: 32}", "out: {value: here}", "neither out nor overwrite"),
