@@ -11,7 +11,7 @@ from beam_env import InputError, recording
 
 
 def _print(text: str, stdout: TextIO) -> None:
-    """Print, and go on quietly if the reader has left, as `head` does. Exports are still written."""
+    """Print, and ignore a closed pipe, as after `| head`, so that the exports are still written."""
     try:
         print(text, file=stdout, flush=True)
     except BrokenPipeError:
@@ -29,7 +29,7 @@ def main(words: list[str] | None = None) -> int:
 
         from beam_align.experiments.cli import commands
 
-        recording.announced.clear()  # each command says what it read
+        recording.announced.clear()  # each command prints the summary of the recording that it reads
         with redirect_stdout(sys.stderr):
             getattr(commands, args.command)(args, show)
     except HelpRequest as request:

@@ -1,33 +1,37 @@
-"""`bench`: real steps a second through each interface, as a ratio to CartPole-v1 in the same run."""
+"""`bench`: the steps per second of each interface, and their ratio to CartPole-v1 in the same run."""
 
 import itertools
 import platform
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numba
 import numpy as np
 from tqdm import tqdm
 
+from beam_align.agents.learner import Training
+from beam_align.agents.play import play
+from beam_align.experiments import evaluate, leaderboard
+from beam_align.experiments.registry import agent_names, spec_of
 from beam_align.experiments.report.tables import text_table
-from beam_env import ACCESS, ALIGN, ALIGN_3GPP, TASKS, InputError, dataset, make_settings
+from beam_align.experiments.runs.loaded_agent import new_agent
+from beam_align.experiments.runs.loading import load_agent
+from beam_align.experiments.training import Plan, prepare
+from beam_env import ACCESS, ALIGN, ALIGN_3GPP, TASKS, InputError, Recording, Settings, dataset, make_settings
+from beam_env.sources.recorded import split_sizes
+from beam_env.vector import make_batch
+from beam_env.wrappers import EncodedVector
 
 REFERENCE = "CartPole-v1"
 REPEATS = 15
-Stepper = Callable[[], int]  # does some work, and says how many real steps that was
-
-
-class Case(NamedTuple):
-    """One thing to time."""
-
-    name: str
-    make: Callable[..., Stepper]
-    keywords: dict[str, Any]
+Stepper = Callable[[], int]  # does some work, and returns how many steps that was
+Case = tuple[str, Callable[[], Stepper]]  # the name of something to time, and the function that sets it up
 
 
 def _actions(env: Any, rows: int) -> Iterator[np.ndarray]:
@@ -36,7 +40,7 @@ def _actions(env: Any, rows: int) -> Iterator[np.ndarray]:
 
 
 def single(env_id: str = ALIGN, **settings: Any) -> Stepper:
-    """`gym.make`."""
+    """A single environment from `gym.make`."""
     env = gymnasium.make(env_id, **settings)
     if env_id in TASKS:
         actions: list[Any] = [action[0] for action in itertools.islice(_actions(env.unwrapped, 1), 400)]
@@ -55,7 +59,7 @@ def single(env_id: str = ALIGN, **settings: Any) -> Stepper:
 
 
 def batched(rows: int, env_id: str = ALIGN, **settings: Any) -> Stepper:
-    """`gym.make_vec`, one whole episode at a time, so that every reset is paid for. Dummy steps do not count."""
+    """`gym.make_vec`, one whole episode at a time, so that resets are timed too. Autoreset steps do not count."""
     envs = gymnasium.make_vec(env_id, rows, **settings)
     actions = _actions(envs, rows)
 
@@ -70,14 +74,21 @@ def batched(rows: int, env_id: str = ALIGN, **settings: Any) -> Stepper:
     return run
 
 
+def _play_episode(envs: Any, actions: Iterator[np.ndarray]) -> int:
+    """Step a batch until an episode ends, and return the steps of all rows."""
+    steps = 1
+    while not envs.step(next(actions))[2].any():
+        steps += 1
+    return steps * envs.num_envs
+
+
 def stable_baselines(rows: int, env_id: str = ALIGN) -> Stepper:
     """`BeamVecEnv`, one whole episode at a time."""
     from beam_align.agents.vec_env import BeamVecEnv
 
     envs = BeamVecEnv(rows, env_id)
-    actions = _actions(envs, rows)
     envs.reset()
-    return lambda: rows * next(steps for steps in itertools.count(1) if envs.step(next(actions))[2].any())
+    return partial(_play_episode, envs, _actions(envs, rows))
 
 
 def data_set(episodes: int, **keywords: Any) -> Stepper:
@@ -86,64 +97,65 @@ def data_set(episodes: int, **keywords: Any) -> Stepper:
 
 
 def scoring(episodes: int) -> Stepper:
-    """`evaluate`, of an agent that costs next to nothing."""
-    from beam_align.experiments import evaluate
-
+    """`evaluate`, of an agent that takes almost no time."""
     return lambda: evaluate("power-ratio", episodes=episodes).gain.size
 
 
 def ranking(episodes: int) -> Stepper:
     """`leaderboard`, of two such agents and the oracle at two powers."""
-    from beam_align.experiments import leaderboard
-
     agents, over = ["power-ratio", "matched-filter"], {"tx_power_dbm": [10, 20]}
     return lambda: 10 * episodes * len(leaderboard(agents, over=over, episodes=episodes).rows)
 
 
 def encoded(rows: int) -> Stepper:
     """`EncodedVector`, one whole episode at a time."""
-    from beam_env.wrappers import EncodedVector
-
     envs = EncodedVector(gymnasium.make_vec(ALIGN, rows))
-    actions = envs.action_space.sample()
+    actions = itertools.repeat(envs.action_space.sample())
 
     def run() -> int:
         envs.reset()
-        return rows * next(steps for steps in itertools.count(1) if envs.step(actions)[2].any())
+        return _play_episode(envs, actions)
 
     return run
 
 
 def reading(path: Path) -> Stepper:
     """Reading a log and splitting it, in slots. A new time stamp makes each call read it again."""
-    from beam_env.sources.recorded import split_sizes
 
     def run() -> int:
         path.touch()
-        split_sizes(settings := make_settings(traces=path))
+        settings = make_settings(traces=path)
+        split_sizes(settings)
         return len(settings.source.recording.values)
 
     return run
 
 
-def acting(agent: str, rows: int, env_id: str = ALIGN, **env: Any) -> Stepper:
-    """`agent.act` alone, on the observations of a real episode. An agent without fitting weights is untrained."""
-    from beam_align.agents.play import play
-    from beam_align.experiments.runs.loaded_agent import new_agent
-    from beam_align.experiments.runs.loading import load_agent
-    from beam_env.vector import make_batch
+def building(episodes: int) -> Stepper:
+    """Building a `Recording` from an array of channels, in slots."""
+    channels = np.full((episodes, 10, 64), 1e-5, np.complex64)
+    return lambda: len(Recording(channels=channels).values)
 
+
+def one_path(rng: np.random.Generator, settings: Settings) -> np.ndarray:
+    """A channel function with a single path, whose angle drifts."""
+    sines = rng.uniform(-0.8, 0.8) + 0.01 * np.arange(settings.slots + settings.delay_slots)
+    return 1e-5 * np.exp(-1j * np.pi * np.outer(sines, np.arange(settings.num_antennas)))
+
+
+def acting(agent: str, rows: int, env_id: str = ALIGN, **env: Any) -> Stepper:
+    """`agent.act` alone, on the observations of a real episode. If no shipped weights fit, it is untrained."""
     try:
         loaded = load_agent(agent, None, env_id, env)
     except InputError:
         loaded = new_agent(agent, env_id, env, {})
-    seen = [step.obs for step in play(make_batch(loaded.settings, rows), loaded.agent, 0, np.arange(rows))]
+    observations = [step.obs for step in play(make_batch(loaded.settings, rows), loaded.agent, 0, np.arange(rows))]
 
     def run() -> int:
         state = loaded.agent.initial_state(rows)
-        for obs in seen:
+        for obs in observations:
             _, state = loaded.agent.act(obs, state)
-        return rows * len(seen)
+        return rows * len(observations)
 
     return run
 
@@ -151,24 +163,21 @@ def acting(agent: str, rows: int, env_id: str = ALIGN, **env: Any) -> Stepper:
 def training(agent: str, folder: Path, env_id: str = ALIGN) -> Stepper:
     """`agent.train` with its default recipe, in slots (or, for brnn-lstm, windows) learned from."""
     from beam_align.agents.calibrated.agent import FAST_BATCH
-    from beam_align.agents.learner import Training
-    from beam_align.experiments.registry import spec_of
-    from beam_align.experiments.training import Plan, prepare
 
-    reinforced = hasattr(spec_of(agent, env_id).recipe, "envs")
-    loaded, recipe, _ = prepare(Plan(agent, env_id, options={"steps": 20_480 if reinforced else 16}))
-    whole_episodes = agent not in ("brnn-lstm", "rsrp-mlp")
-    each = 1 if reinforced else (recipe.batch_size or FAST_BATCH) * (loaded.settings.slots if whole_episodes else 1)
+    is_rl = hasattr(spec_of(agent, env_id).recipe, "envs")
+    loaded, recipe, _ = prepare(Plan(agent, env_id, options={"steps": 20_480 if is_rl else 16}))
+    slots_per_sample = 1 if agent in ("brnn-lstm", "rsrp-mlp") else loaded.settings.slots
+    slots_per_step = 1 if is_rl else (recipe.batch_size or FAST_BATCH) * slots_per_sample
 
     def run() -> int:
         loaded.agent.train(Training(Path(tempfile.mkdtemp(dir=folder)), recipe=recipe))
-        return int(recipe.steps * each)
+        return int(recipe.steps * slots_per_step)
 
     return run
 
 
 def sionna_channel(rows: int) -> Stepper:
-    """Slots of Sionna's TR 38.901 urban macrocell for the array of BeamAlign3GPP-v0, with 10 to each new user."""
+    """Slots of Sionna's TR 38.901 urban macrocell for the array of BeamAlign3GPP-v0, with a new user every 10 slots."""
     from sionna.phy.channel import gen_single_sector_topology
     from sionna.phy.channel.tr38901 import PanelArray, UMa
 
@@ -183,96 +192,95 @@ def sionna_channel(rows: int) -> Stepper:
     return run
 
 
-def _write_traces(folder: Path) -> dict[str, dict[str, Any]]:
-    """A small recording of each kind, and the settings that play it."""
+def _write_traces(folder: Path) -> list[Path]:
+    """Write a small recording of each kind, and return the files."""
     from scipy.io import savemat
 
     rng = np.random.default_rng(0)
     powers, parts = rng.random((2_000, 10, 64)), rng.normal(size=(2, 2_000, 10, 64))
-    np.savez(folder / "rays.npz", channels=1e-5 * (parts[0] + 1j * parts[1]))
-    np.savez(folder / "planar_rays.npz", channels=1e-5 * (parts[0] + 1j * parts[1])[..., :32].reshape(-1, 10, 4, 8))
-    variables = {
-        "channel": parts[..., :16],
-        "rsrp_sery_no_noise_m": powers,
-        "max_id_sery_no_noise_m": powers.argmax(-1) + 1,
-    }
+    channels, best = 1e-5 * (parts[0] + 1j * parts[1]), powers.argmax(-1)
+    np.savez(folder / "rays.npz", channels=channels)
+    np.savez(folder / "planar_rays.npz", channels=channels[..., :32].reshape(-1, 10, 4, 8))
+    wideband = channels.reshape(-1, 10, 8, 64)
+    Recording(channels=wideband, axes="episode slot subcarrier antenna").save(folder / "8_subcarriers.npz")
+    variables = {"channel": parts[..., :16], "rsrp_sery_no_noise_m": powers, "max_id_sery_no_noise_m": best + 1}
     savemat(folder / "sweeps.mat", variables)
     np.save(folder / "powers.npy", powers.reshape(-1, 64))
-    np.savetxt(folder / "indices.csv", powers.argmax(-1).ravel(), "%d")
-    return {file.stem: {"traces": file} for file in sorted(folder.iterdir())}
+    np.savetxt(folder / "indices.csv", best.ravel(), "%d")
+    return sorted(folder.iterdir())
 
 
-def _write_logs(folder: Path) -> Iterator[Case]:
-    """Logs of two sizes and two layouts, as cases of reading them."""
+def _log_cases(folder: Path) -> Iterator[Case]:
+    """Write CSV logs of two sizes and two layouts, and yield the cases that read them."""
     import polars as pl
 
     for slots in (500, 50_000):
         levels = np.random.default_rng(0).normal(-80, 8, (slots, 32)).round(1)
-        wide = pl.DataFrame(
-            {"ue": np.arange(slots) // 50, "time_s": np.arange(slots) % 50} | {str(n): levels[:, n] for n in range(32)}
-        )
+        users, times = np.divmod(np.arange(slots), 50)
+        wide = pl.DataFrame({"ue": users, "time_s": times} | {str(beam): levels[:, beam] for beam in range(32)})
         long = wide.unpivot(index=["ue", "time_s"], variable_name="beam", value_name="rsrp_dbm")
         for layout, table in (("wide", wide), ("long", long)):
-            table.write_csv(path := folder / f"{layout}{slots}.csv")
-            yield Case(f"reading a {layout} CSV of {slots:,} slots", reading, {"path": path})
+            path = folder / f"{layout}{slots}.csv"
+            table.write_csv(path)
+            yield f"reading a {layout} CSV of {slots:,} slots", partial(reading, path)
 
 
 def _cases(full: bool, folder: Path) -> Iterator[Case]:
-    yield Case("single", single, {})
-    yield Case("batch of 1,024", batched, {"rows": 1_024})
+    yield "single", single
+    yield "batch of 1,024", partial(batched, 1_024)
     if not full:
         return
-    from beam_align.experiments.registry import agent_names, spec_of
-
-    yield from (Case(f"batch of {rows:,}", batched, {"rows": rows}) for rows in (16, 128, 10_240))
-    yield from (
-        Case(f"{ALIGN_3GPP}, batch of {rows:,}", batched, {"rows": rows, "env_id": ALIGN_3GPP}) for rows in (16, 1_024)
-    )
+    for rows in (16, 128, 10_240):
+        yield f"batch of {rows:,}", partial(batched, rows)
+    for rows in (16, 1_024):
+        yield f"{ALIGN_3GPP}, batch of {rows:,}", partial(batched, rows, ALIGN_3GPP)
+    yield "channel function, batch of 1,024", partial(batched, 1_024, channel=one_path)
     for name, make in (("Stable-Baselines3", stable_baselines), ("EncodedVector", encoded)):
-        yield from (Case(f"{name}, {rows:,}", make, {"rows": rows}) for rows in (16, 1_024))
-    for name, call in (("dataset", data_set), ("evaluate", scoring), ("leaderboard", ranking)):
-        yield from (Case(f"{name} of {count:,} episodes", call, {"episodes": count}) for count in (50, 20_000))
-    yield Case("dataset of 20,000 episodes, with channels", data_set, {"episodes": 20_000, "channels": True})
-    yield Case(f"dataset of 5,000 episodes of {ALIGN_3GPP}", data_set, {"episodes": 5_000, "env_id": ALIGN_3GPP})
+        yield from ((f"{name}, {rows:,}", partial(make, rows)) for rows in (16, 1_024))
+    for name, call in (("dataset", data_set), ("evaluate", scoring), ("leaderboard", ranking), ("Recording", building)):
+        yield from ((f"{name} of {count:,} episodes", partial(call, count)) for count in (50, 20_000))
+    yield "dataset of 20,000 episodes, with channels", partial(data_set, 20_000, channels=True)
+    yield f"dataset of 5,000 episodes of {ALIGN_3GPP}", partial(data_set, 5_000, env_id=ALIGN_3GPP)
     variants: dict[str, dict[str, Any]] = {
         ACCESS: {"env_id": ACCESS},
         ALIGN_3GPP: {"env_id": ALIGN_3GPP},
         "umi": {"channel": "umi"},
         "bm-case1": {"env_id": ALIGN_3GPP, "scenario": "bm-case1"},
         "uma with 8x16 antennas": {"env_id": ALIGN_3GPP, "antennas": (8, 16), "narrow_beams": (8, 16)},
+        **{f"{name} with element_snr_db": {"channel": name, "element_snr_db": 0} for name in ("cost", "uma")},
         **{f"{name} codebook": {"probe_codebook": name} for name in ("wide", "narrow", "hierarchical")},
         "own codebook of 16": {"probe_codebook": np.exp(2j * np.pi * np.random.default_rng(0).random((64, 16)))},
         **{name: {"measurement": name} for name in ("power", "rsrp")},
         "16 antennas": {"antennas": 16, "narrow_beams": 16, "wide_beams": 4},
         "256 antennas": {"antennas": 256, "narrow_beams": 256},
         **{f"slots={slots}": {"slots": slots} for slots in (1, 100, 1_000)},
-        **{f"traces of {kind.replace('_', ' ')}": settings for kind, settings in _write_traces(folder).items()},
+        **{f"traces of {file.stem.replace('_', ' ')}": {"traces": file} for file in _write_traces(folder)},
     }
     for name, settings in variants.items():
-        yield Case(f"{name}, single", single, settings)
-        yield Case(f"{name}, batch of 256", batched, settings | {"rows": 256})
-    yield Case(f"{ACCESS}, Stable-Baselines3, 256", stable_baselines, {"rows": 256, "env_id": ACCESS})
-    yield from _write_logs(folder)
+        yield f"{name}, single", partial(single, **settings)
+        yield f"{name}, batch of 256", partial(batched, 256, **settings)
+    yield f"{ACCESS}, Stable-Baselines3, 256", partial(stable_baselines, 256, ACCESS)
+    yield from _log_cases(folder)
     if find_spec("sionna") and find_spec("sionna.phy"):
-        yield Case("Sionna TR 38.901, batch of 256", sionna_channel, {"rows": 256})
-    everywhere = {ALIGN: {}, ACCESS: {"slots": 12, "warmup_slots": 2}, ALIGN_3GPP: {}}
-    for env_id, where, env in ((one, f" in {one}" * bool(n), env) for n, (one, env) in enumerate(everywhere.items())):
-        for agent in agent_names(env_id):
-            spec = spec_of(agent, env_id)
-            if spec.privileged or agent == "site-tracker" or (where and not _is_at_home(agent, env_id)):
-                continue
-            for rows in (1, 256):
-                yield Case(
-                    f"{agent}{where} acts on {rows}", acting, {"agent": agent, "rows": rows, "env_id": env_id} | env
-                )
-            if hasattr(spec.recipe, "steps"):
-                yield Case(f"{agent}{where} trains", training, {"agent": agent, "folder": folder, "env_id": env_id})
+        yield "Sionna TR 38.901, batch of 256", partial(sionna_channel, 256)
+    yield from _agent_cases(folder, ALIGN)
+    yield from _agent_cases(folder, ACCESS, f" in {ACCESS}", slots=12, warmup_slots=2)
+    yield from _agent_cases(folder, ALIGN_3GPP, f" in {ALIGN_3GPP}")
 
 
-def _is_at_home(agent: str, env_id: str) -> bool:
-    """Whether an agent plays an environment with no training."""
-    from beam_align.experiments.runs.loading import load_agent
+def _agent_cases(folder: Path, env_id: str, suffix: str = "", **env: Any) -> Iterator[Case]:
+    """Acting and training. A suffix marks another id than the default, where only agents that are ready are timed."""
+    for agent in agent_names(env_id):
+        spec = spec_of(agent, env_id)
+        if spec.privileged or agent == "site-tracker" or (suffix and not _plays_without_training(agent, env_id)):
+            continue
+        for rows in (1, 256):
+            yield f"{agent}{suffix} acts on {rows}", partial(acting, agent, rows, env_id, **env)
+        if hasattr(spec.recipe, "steps"):
+            yield f"{agent}{suffix} trains", partial(training, agent, folder, env_id)
 
+
+def _plays_without_training(agent: str, env_id: str) -> bool:
     try:
         return bool(load_agent(agent, None, env_id))
     except InputError:
@@ -303,18 +311,15 @@ def compare(run: Stepper, reference: Stepper, seconds: float) -> tuple[float, fl
 
 
 def bench(seconds: float = 1.0, full: bool = False) -> tuple[dict[str, Any], str]:
-    """Time the cases. Returns the figures, as data and as text."""
+    """Time the cases. Returns the speeds, as data and as text."""
     cartpole = single(REFERENCE)
     rates = {REFERENCE: (_rate(cartpole, seconds), 1.0)}
     with tempfile.TemporaryDirectory() as folder:
-        for case in tqdm(list(_cases(full, Path(folder))), "bench", leave=False, disable=None):
-            rates[case.name] = compare(case.make(**case.keywords), cartpole, seconds)
+        for name, set_up in tqdm(list(_cases(full, Path(folder))), "bench", leave=False, disable=None):
+            rates[name] = compare(set_up(), cartpole, seconds)
     rows = [{"case": name, "steps_per_s": rate, "ratio": ratio} for name, (rate, ratio) in rates.items()]
     threads = numba.config.NUMBA_NUM_THREADS
     lines = [[name, f"{rate:,.0f}", f"{1e6 / rate:,.2f}", f"{ratio:.3g}"] for name, (rate, ratio) in rates.items()]
     text = text_table([["case", "steps a second", "us a step", "ratio to CartPole"], *lines])
-    return {
-        "threads": threads,
-        "machine": platform.machine(),
-        "rows": rows,
-    }, f"{text}\n\n{threads} threads; resets included"
+    data = {"threads": threads, "machine": platform.machine(), "rows": rows}
+    return data, f"{text}\n\n{threads} threads; resets included"

@@ -26,18 +26,20 @@ Show = Callable[[Any, str], None]
 
 
 def _config(args: Namespace) -> dict[str, Any]:
-    """The arguments under the dotted names that a sweep gives them."""
+    """The arguments as wandb's config, with the names that they have in a sweep file."""
     named = {name: getattr(args, name, None) for name in ("agent", "env_id", "seed", "episodes", "checkpoint")}
-    flat = named | args.options | {f"env.{name}": value for name, value in args.env.items()}
+    settings = {f"env.{name}": value for name, value in args.env.items()}
+    flat = {**named, **args.options, **settings}
     return {name: value for name, value in flat.items() if value is not None and not isinstance(value, list)}
 
 
 def _show_result(show: Show, result: Result) -> None:
-    data = result.facts | {"track": result.track} | result.metrics
-    data["not_trained_for"] = result.not_trained_for
-    data |= {"validation": result.validation.metrics} if result.validation else {}
-    data |= {"out": str(result.folder)} if result.folder else {}
-    show(data, f"{result}" + (f"\nstored in {result.folder}" if result.folder else ""))
+    data = {**result.facts, "track": result.track, **result.metrics, "not_trained_for": result.not_trained_for}
+    if result.validation:
+        data["validation"] = result.validation.metrics
+    if result.folder:
+        data["out"] = str(result.folder)
+    show(data, f"{result}\nstored in {result.folder}" if result.folder else str(result))
 
 
 def _plan(args: Namespace) -> training.Plan:
@@ -56,7 +58,8 @@ def train(args: Namespace, show: Show) -> None:
         print(f"training into {out}; pass that as --out to resume", file=sys.stderr)
     with WandbLog(args.wandb, "train", _config(args), out) as log:
         test, validation = training.train(plan, out, args.episodes, args.device, args.overwrite, log.training)
-        _show_result(show, result := replace(test, validation=validation))
+        result = replace(test, validation=validation)
+        _show_result(show, result)
         log.result(result)
 
 
@@ -88,7 +91,7 @@ def leaderboard(args: Namespace, show: Show) -> None:
 
 
 def inspect(args: Namespace, show: Show) -> None:
-    """Say how a recording is read."""
+    """Show how a recording is read."""
     from beam_align.experiments.cli import inspection
 
     settings = make_settings(args.env_id or ALIGN, **args.env | {"traces": args.path})
@@ -104,16 +107,15 @@ def inspect(args: Namespace, show: Show) -> None:
 
 
 def check_trial(words: list[str]) -> tuple[list[str], dict[str, Any]]:
-    """A sweep's trial as it will be run, and its record. Whatever would make it fail at its start is refused here.
+    """Check that a sweep's trial can start. Returns the arguments that it will run with, and its record.
 
-    Words that name no command train an agent that can be trained, and evaluate another.
+    If the arguments name no command, it is `train` for an agent that can be trained, and `evaluate` for any other.
     """
     if {"-h", "--help"} & set(words):
         raise InputError("a trial cannot be --help")
     if not words or words[0] not in ("train", "evaluate"):
-        args = parse(
-            ["evaluate", *(word for word in words if word.startswith(("--agent=", "--env_id=", "--checkpoint=")))]
-        )
+        agent_flags = [word for word in words if word.startswith(("--agent=", "--env_id=", "--checkpoint="))]
+        args = parse(["evaluate", *agent_flags])
         trains = not args.checkpoint and spec_of(args.agent, args.env_id or ALIGN).trainable
         words = ["train" if trains else "evaluate", *words]
     args = parse(words)

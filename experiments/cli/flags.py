@@ -12,7 +12,7 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
 def value_of(text: str) -> Any:
-    """A Python literal, as wandb writes them, or else the text itself."""
+    """The value of a Python literal, which is how wandb writes values. Any other text is returned as it is."""
     try:
         return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
     except ValueError, SyntaxError:
@@ -20,7 +20,7 @@ def value_of(text: str) -> Any:
 
 
 def read_flags(words: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The environment's settings (`--env.NAME=VALUE`) and the agent's options (`--NAME=VALUE`) among some words."""
+    """The environment's settings (`--env.NAME=VALUE`) and the agent's options (`--NAME=VALUE`) in the arguments."""
     flags: dict[str, list[str]] = {}
     for word in words:
         if word.startswith("--"):
@@ -42,23 +42,22 @@ def read_flags(words: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
             parsed[name] = value_of(texts[0]) if len(texts) == 1 else tuple(map(value_of, texts))
     env = {name.removeprefix("env."): value for name, value in parsed.items() if name.startswith("env.")}
     options = {name: value for name, value in parsed.items() if not name.startswith("env.")}
-    for name in options.keys() & options_of(Settings).keys():
-        raise InputError(f"--{name} is a setting of the environment: write --env.{name}")
+    if misplaced := options.keys() & options_of(Settings).keys():
+        raise InputError(f"--{min(misplaced)} is a setting of the environment: write --env.{min(misplaced)}")
     if "agent_seed" in options:
         options["seed"] = options.pop("agent_seed")
     return env, options
 
 
 def read_over(text: str) -> dict[str, list[Any]]:
-    """`env.tx_power_dbm=5,15,25`, as a setting and its values. A value may be a pair, as in (5,15),(10,50)."""
+    """Read `env.tx_power_dbm=5,15,25` as a setting and its values. A value may be a pair, as in (5,15),(10,50)."""
     name, _, values = text.partition("=")
     if not values:
-        raise InputError(
-            f"--over takes a setting or budget and its values, as in env.tx_power_dbm=5,15,25, not {text!r}"
-        )
-    if isinstance(whole := value_of(values), list | tuple):
-        return {name.replace("-", "_"): list(whole)}
-    return {name.replace("-", "_"): [value_of(value.strip()) for value in values.split(",")]}
+        raise InputError(f"--over takes a setting or budget with values, as in env.tx_power_dbm=5,15,25, not {text!r}")
+    parsed = value_of(values)
+    if not isinstance(parsed, list | tuple):
+        parsed = [value_of(value.strip()) for value in values.split(",")]
+    return {name.replace("-", "_"): list(parsed)}
 
 
 def describe_defaults(title: str, defaults: dict[str, Any]) -> str:

@@ -10,9 +10,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from beam_align.experiments.cli.bench import one_path
 from beam_align.experiments.cli.flags import read_flags
 from beam_align.experiments.run import main
-from beam_env import ALIGN
+from beam_env import ALIGN, Recording, make_settings
 
 MINE = """
 import numpy as np
@@ -192,6 +193,28 @@ def test_inspect_says_what_was_read_and_every_command_says_it_in_a_line(cli, cap
     for words in (["evaluate", "--agent=random"], ["leaderboard", "--only"], ["train", "--agent=site-tracker"]):
         assert main([*words, f"--env.traces={site_file}"]) == 0
         assert f"{site_file.name}: " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("source", ["--env.channel=beam_align.experiments.cli.bench:one_path", "--env.traces=site.npz"])
+def test_a_users_channel_is_trained_on_evaluated_and_ranked_over_the_snr(cli, source):
+    rng = np.random.default_rng(0)
+    Recording(channels=[one_path(rng, make_settings()) for _ in range(20)]).save("site.npz")
+    common = [source, "--episodes=4"]
+    trained = cli("train", "--agent=cnn", "--steps=2", "--batch_size=2", "--out=run", "--env.element_snr_db=0", *common)
+    assert cli("evaluate", "--checkpoint=run", *common)["gain"] == trained["gain"]
+    board = cli("leaderboard", "--only", "--over", "env.element_snr_db=-10,0,10", "--export", "snr.svg", *common)
+    best_beam_gain_db = [row["snr_db"] - row["over"] for row in board["rows"]]
+    assert best_beam_gain_db == pytest.approx([best_beam_gain_db[0]] * 3, abs=0.01)
+    assert 14 < best_beam_gain_db[0] < 10 * np.log10(64)
+    assert "SNR per element (dB)" in Path("snr.svg").read_text()
+
+
+def test_bench_can_run_the_cases_of_a_users_channel(tmp_path):
+    from beam_align.experiments.cli.bench import _cases
+
+    wanted = ("channel function", "element_snr_db, single", "subcarriers, single", "Recording of 50")
+    steps = [set_up()() for name, set_up in _cases(True, tmp_path) if any(part in name for part in wanted)]
+    assert steps == [10_240, 500, 400, 400, 400]
 
 
 def test_help_imports_nothing_heavy():
