@@ -63,7 +63,11 @@ class Recorded(Source):
         split, delay, stated = self.settings.split, self.settings.delay_slots, self.recording.split
         if stated is not None and SPLITS.index(split) not in stated:
             return f"states its own split, and marks nothing as {split}"
-        cause = f"is too short to have a {split} split: it needs 3 passes that share no slots, or 10 rows"
+        if self.recording.passes is not None and len(self.recording) >= 3 and not delay:
+            return (
+                f"has no {split} split, because too many of its passes are equal or overlap; state the split yourself"
+            )
+        cause = f"is too short to have a {split} split: it needs 3 passes that share no slots, or a series of 10 rows"
         return f"{cause}, and more than {delay} slots in each" if delay else cause
 
     def episodes_of(self, seeds: Sequence[int], numbers: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ class Tr38901(Simulator):
         super().__init__(settings)
         s = settings
         scenario = _checked_scenario(s)
-        self.taps = scenario.hidden.clusters + EXTRA_TAPS
+        self.taps = scenario.nlos.clusters + EXTRA_TAPS
         self._weights, first_narrow = all_weights(s)
         self.site = record(
             inner_m=scenario.inner_m,
@@ -50,8 +50,8 @@ class Tr38901(Simulator):
             first_narrow=first_narrow,
         )
         near, far = scenario.near_loss, _far_loss(scenario, s.carrier_ghz)
-        nlos = _pack(scenario.hidden, [near, far, scenario.hidden_loss])
-        self.conditions = np.concatenate([nlos, _pack(scenario.visible, [near, far, far])])
+        nlos = _pack(scenario.nlos, [near, far, scenario.nlos_loss])
+        self.conditions = np.concatenate([nlos, _pack(scenario.los, [near, far, far])])
 
     def new_memory(self) -> Memory:
         antennas, beams = self._weights.shape

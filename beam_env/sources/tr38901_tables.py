@@ -38,15 +38,15 @@ class Scenario(NamedTuple):
     inner_m: float  # no user is nearer over the ground
     sight_m: float  # how fast the chance of a line of sight falls with distance
     near_loss: tuple[float, float]  # with a line of sight, up to the breakpoint; beyond it the slope is 40
-    hidden_loss: tuple[float, float]  # without one
-    visible: Condition
-    hidden: Condition
+    nlos_loss: tuple[float, float]  # without one
+    los: Condition
+    nlos: Condition
 
 
 def uma(carrier_ghz: float) -> Scenario:
     """The urban macro cell. Below 6 GHz its spreads are those at 6 GHz."""
     decades, f = np.log10(carrier_ghz), np.log10(max(carrier_ghz, 6.0))
-    visible = Condition(
+    los = Condition(
         normals={
             "SF": (0, 4), "K": (9, 3.5), "DS": (-6.955 - 0.0963 * f, 0.66), "ASD": (1.06 + 0.1114 * f, 0.28),
             "ASA": (1.81, 0.20), "ZSD": (0.75, 0.40), "ZSA": (0.95, 0.16),
@@ -58,7 +58,7 @@ def uma(carrier_ghz: float) -> Scenario:
         zsd_per_m=-2.1e-3, least_zsd=-0.5, clusters=12, delay_scaling=2.5, azimuth_scaling=1.146, zenith_scaling=1.104,
         ray_asd_deg=5.0, ray_asa_deg=11.0,
     )  # fmt: skip
-    hidden = Condition(
+    nlos = Condition(
         normals={
             "SF": (0, 6), "K": (0, 0), "DS": (-6.28 - 0.204 * f, 0.39), "ASD": (1.5 - 0.1144 * f, 0.28),
             "ASA": (2.08 - 0.27 * f, 0.11), "ZSD": (0.9, 0.49), "ZSA": (1.512 - 0.3236 * f, 0.16),
@@ -71,14 +71,14 @@ def uma(carrier_ghz: float) -> Scenario:
         ray_asd_deg=2.0, ray_asa_deg=15.0,
         zod_offset=(7.66 * f - 5.96, 10 ** (2.03 - 0.13 * f), 25.0, 0.208 * f - 0.782),
     )  # fmt: skip
-    return Scenario(25.0, 35.0, 63.0, (28.0 + 20 * decades, 22.0), (13.54 + 20 * decades, 39.08), visible, hidden)
+    return Scenario(25.0, 35.0, 63.0, (28.0 + 20 * decades, 22.0), (13.54 + 20 * decades, 39.08), los, nlos)
 
 
 def umi(carrier_ghz: float) -> Scenario:
     """The urban micro cell in a street canyon. Below 2 GHz its spreads are those at 2 GHz."""
     decades, f = np.log10(carrier_ghz), np.log10(1 + max(carrier_ghz, 2.0))
     height_m = 10.0
-    visible = Condition(
+    los = Condition(
         normals={
             "SF": (0, 4), "K": (9, 5), "DS": (-7.14 - 0.24 * f, 0.38), "ASD": (1.21 - 0.05 * f, 0.41),
             "ASA": (1.73 - 0.08 * f, 0.28 + 0.014 * f), "ZSD": (0.83 + 0.01 * (height_m - USER_HEIGHT_M), 0.35),
@@ -91,7 +91,7 @@ def umi(carrier_ghz: float) -> Scenario:
         zsd_per_m=-14.8e-3, least_zsd=-0.21, clusters=12, delay_scaling=3.0, azimuth_scaling=1.146,
         zenith_scaling=1.104, ray_asd_deg=3.0, ray_asa_deg=17.0,
     )  # fmt: skip
-    hidden = Condition(
+    nlos = Condition(
         normals={
             "SF": (0, 7.82), "K": (0, 0), "DS": (-6.83 - 0.24 * f, 0.28 + 0.16 * f),
             "ASD": (1.53 - 0.23 * f, 0.33 + 0.11 * f), "ASA": (1.81 - 0.08 * f, 0.3 + 0.05 * f), "ZSD": (0.2, 0.35),
@@ -104,7 +104,7 @@ def umi(carrier_ghz: float) -> Scenario:
         zsd_per_m=-3.1e-3, least_zsd=-0.5, clusters=19, delay_scaling=2.1, azimuth_scaling=1.273, zenith_scaling=1.184,
         ray_asd_deg=10.0, ray_asa_deg=22.0, zod_offset=(0.0, 10**3.3, 10.0, -1.5),
     )  # fmt: skip
-    return Scenario(height_m, 10.0, 36.0, (32.4 + 20 * decades, 21.0), (22.4 + 21.3 * decades, 35.3), visible, hidden)
+    return Scenario(height_m, 10.0, 36.0, (32.4 + 20 * decades, 21.0), (22.4 + 21.3 * decades, 35.3), los, nlos)
 
 
 SCENARIOS = {"uma": uma, "umi": umi}

@@ -13,7 +13,7 @@ from beam_align.experiments.records import data_name, plain, scenario_of
 from beam_align.experiments.report import exports
 from beam_align.experiments.report.captions import caption
 from beam_align.experiments.report.sheet import TRACKS, Sheet, distinct_label
-from beam_align.experiments.scoring.intervals import Bootstrap, Draws
+from beam_align.experiments.scoring.intervals import Bootstrap, BootstrapSamples
 from beam_align.experiments.scoring.metrics import METRICS, PERCENTILES, metric_named, metrics_of
 from beam_align.experiments.scoring.results import Result
 from beam_align.experiments.scoring.training_range import training_note
@@ -84,7 +84,7 @@ class Ranking:
                 tied = self.ranked and ranks.count(place) > 1
                 self.rows.append((row, self._record(row, place if self.ranked else None, tied, draws - members[0][1])))
 
-    def draws(self, row: Row, metric: str) -> Draws | None:
+    def draws(self, row: Row, metric: str) -> BootstrapSamples | None:
         """The bootstrap over episodes of a metric's mean over the row's seeds, if it is such a mean."""
         values = [result.per_slot(metric) for result in row.results]
         runs = [one for one in values if one is not None and not np.isnan(one).all()]
@@ -94,7 +94,7 @@ class Ranking:
         """`METRIC_low` and `METRIC_high`."""
         return _bounds(metric, self.draws(row, metric))
 
-    def _record(self, row: Row, place: int | None, tied: bool, behind: Draws | None) -> dict[str, Any]:
+    def _record(self, row: Row, place: int | None, tied: bool, behind: BootstrapSamples | None) -> dict[str, Any]:
         first, facts = row.results[0], row.results[0].facts
         by_seed = {name: [result.metrics[name] for result in row.results] for name in first.metrics}
         means = {name: None if None in values else np.mean(values, 0).tolist() for name, values in by_seed.items()}
@@ -132,7 +132,7 @@ def _privileged(row: Row) -> bool:
     return bool(row.results[0].facts["privileged"])
 
 
-def _bounds(name: str, draws: Draws | None) -> dict[str, float | None]:
+def _bounds(name: str, draws: BootstrapSamples | None) -> dict[str, float | None]:
     _, low, high = draws.interval() if draws else (0, np.nan, np.nan)
     return {f"{name}_{end}": value if np.isfinite(value) else None for end, value in (("low", low), ("high", high))}
 
@@ -235,6 +235,8 @@ class Board:
         rows = []
         for value, ranking in self.rankings:
             point = {"over": plain(value)} if self.over else {}
+            if isinstance(point.get("over"), list) and str(self.over).endswith(("_mps", "_deg")):
+                point["over"] = [float(end) for end in point["over"]]  # a range, which tables must not show as a grid
             for row, record in ranking.rows:
                 interval = ranking.interval(row, metric) if metric != "reward" and metric in METRICS else {}
                 rows.append({**point, **record, **interval})

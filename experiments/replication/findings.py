@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from beam_align.experiments.replication.studies import studies
-from beam_align.experiments.scoring.intervals import Bootstrap, Draws, Interval
+from beam_align.experiments.scoring.intervals import Bootstrap, BootstrapSamples, Interval
 from beam_align.experiments.scoring.results import Result
 
 ALL = slice(None)
@@ -22,7 +22,7 @@ class Findings:
         """A study's result, and those of its other training seeds."""
         return [self.results[key] for key, study in self.studies.items() if name in (key, study.seed_of)]
 
-    def draws(self, name: str, metric: str = "gain_converged", slots: slice = ALL) -> Draws:
+    def draws(self, name: str, metric: str = "gain_converged", slots: slice = ALL) -> BootstrapSamples:
         """The bootstrap of a metric over episodes and, since claims are about methods, over training seeds."""
         runs = [np.asarray(result.per_slot(metric))[:, slots] for result in self.seeds(name)]
         return _bootstrap(len(runs[0]))(runs, over_seeds=True)

@@ -38,4 +38,6 @@ def caption(scenario: Mapping[str, Any], facts: Mapping[str, Any]) -> str:
 def _short(value: Any) -> str:
     if isinstance(value, list) and len(value) > 8:
         return f"[{len(value)} beams]"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_short, value))}]"
     return f"{value:g}" if isinstance(value, float) else str(value)

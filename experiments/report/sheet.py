@@ -47,7 +47,9 @@ class Sheet(NamedTuple):
         """How to read the tables."""
         lines = [] if self.custom_columns else ["Brackets hold 95% intervals over the episodes."]
         if not (self.over or self.custom_columns):
-            lines.append("The reward a slot ranks. Behind is the paired difference from the leader; = marks a tie.")
+            lines.append(
+                "Rows are ranked by reward; behind is the paired difference from the leader, and = marks a tie."
+            )
         if any(row["recorded"] for row in self.rows):
             lines.append("Recorded rows were not played now; `beam-align train --agent NAME` trains one again.")
         if names := dict.fromkeys(name for row in self.rows for name in row["not_trained_for"]):

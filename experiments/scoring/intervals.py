@@ -27,14 +27,14 @@ class Interval(NamedTuple):
         return f"{self.mean:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
 
 
-class Draws(NamedTuple):
+class BootstrapSamples(NamedTuple):
     """A mean and its bootstrap distribution. The difference of two of them is paired by episode."""
 
     mean: float
     draws: np.ndarray
 
-    def __sub__(self, other: Draws) -> Draws:
-        return Draws(self.mean - other.mean, self.draws - other.draws)
+    def __sub__(self, other: BootstrapSamples) -> BootstrapSamples:
+        return BootstrapSamples(self.mean - other.mean, self.draws - other.draws)
 
     def interval(self) -> Interval:
         """The percentile interval; unbounded for a single episode, which says nothing about the spread."""
@@ -63,7 +63,7 @@ class Bootstrap:
             self._counts[units] = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
         return self._counts[units]
 
-    def __call__(self, runs: Sequence[np.ndarray], over_seeds: bool = False) -> Draws:
+    def __call__(self, runs: Sequence[np.ndarray], over_seeds: bool = False) -> BootstrapSamples:
         """The mean over the slots of one agent's values [episodes, slots], one array for each training seed.
 
         The interval describes these trained weights. With `over_seeds` it includes the spread between training seeds.
@@ -73,7 +73,7 @@ class Bootstrap:
         slots = slots[slots > 0]
         means, units, seeds = totals.sum(1) / slots.sum(), len(slots), len(runs)
         if units < 2:
-            return Draws(float(means.mean()), np.full(RESAMPLES, np.nan))
+            return BootstrapSamples(float(means.mean()), np.full(RESAMPLES, np.nan))
         counts = self.counts(units)
         deviations = counts @ (totals.mean(0) - means.mean() * slots) / (counts @ slots)
         # Resampling understates the spread of a small sample. Scaling as in Student's t distribution corrects that.
@@ -84,4 +84,4 @@ class Bootstrap:
             # has draws of its own, which follow from its values.
             rng = np.random.default_rng(zlib.crc32(np.rint(1e3 * np.sort(means)).astype("<i8").tobytes()))
             draws += rng.standard_t(seeds - 1, RESAMPLES) * means.std(ddof=1) / np.sqrt(seeds)
-        return Draws(float(means.mean()), draws)
+        return BootstrapSamples(float(means.mean()), draws)

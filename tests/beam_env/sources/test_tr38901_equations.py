@@ -111,7 +111,7 @@ class SlowLink:
         self.start = ground * radial(pi / 2, np.radians(120 * u[1] - 60)) - [0, 0, scenario.height_m - 1.5]
         self.velocity = np.interp(u[3], [0, 1], s.speed_mps) * radial(pi / 2, np.array(2 * pi * u[2]))
         self.visible = ground <= 18 or u[4] < 18 / ground + np.exp(-ground / scenario.sight_m) * (1 - 18 / ground)
-        self.table = scenario.visible if self.visible else scenario.hidden
+        self.table = scenario.los if self.visible else scenario.nlos
         self.draw_large_scale(draws.derive(key, draws.SHADOW), ground)
         self.draw_clusters(draws.derive(key, draws.CLUSTER), ground)
         self.draw_rays(draws.derive(key, draws.SCATTERER))

@@ -11,7 +11,7 @@ import pytest
 
 from beam_env.sources.tr38901_tables import PARAMETERS, SCENARIOS
 
-COLUMNS = [("umi", "visible"), ("umi", "hidden"), ("uma", "visible"), ("uma", "hidden")]
+COLUMNS = [("umi", "los"), ("umi", "nlos"), ("uma", "los"), ("uma", "nlos")]
 
 # A pair (a, c) stands for a log10(1 + f) + c in UMi and for a log10(f) + c in UMa, with the carrier f in GHz.
 MEANS = {
