@@ -17,6 +17,8 @@ from slow import beams, sources
 from slow.draws import SPLITS
 from slow.settings import ACCESS, grid, resolve
 
+from beam_env import Recording
+
 ALIGN = "BeamAlign-v0"
 ALIGN_3GPP = "BeamAlign3GPP-v0"
 
@@ -50,6 +52,7 @@ LINK_BUDGET = {
     "noise_dbm": one_of(-90.5, -150),
     "implementation_loss_db": one_of(0, 3),
 }
+STRENGTH = one_of({"element_snr_db": one_of(-5, 20)}, LINK_BUDGET)  # only one of them may be given
 LINE = {"beam_spacing": one_of("angle", "sine")}
 SECTOR = {"zenith_deg": one_of((80, 140)), "azimuth_deg": one_of((-35, 50))}
 MOTION = {"speed_mps": one_of(0, 40, (5, 15)), "blockage": one_of(0.5)}
@@ -86,13 +89,14 @@ def new_file(name):
 
 
 def cost(draw, rng, env_id):
-    keywords = array(draw, LINES) | some(draw, LINK_BUDGET, LINE, MOTION, COST_SCENE)
+    strength = LINK_BUDGET if env_id == ACCESS else draw(STRENGTH)
+    keywords = array(draw, LINES) | some(draw, strength, LINE, MOTION, COST_SCENE)
     keywords["slots"] = draw(st.integers(1, 7))
     return sources.SimulatorAtMobile() if env_id == ACCESS else sources.Simulator(), keywords
 
 
 def tr38901(draw, rng, env_id):
-    keywords = array(draw, PLANES) | some(draw, LINK_BUDGET, SECTOR, MOTION, TR38901_SCENE)
+    keywords = array(draw, PLANES) | some(draw, draw(STRENGTH), SECTOR, MOTION, TR38901_SCENE)
     keywords["slots"] = draw(st.integers(1, 5))
     return sources.Simulator(), keywords
 
@@ -104,8 +108,10 @@ def rays(draw, rng, keywords):
     channels = (1e-5 * complex_normal(rng, episodes, slots, *elements)).astype(np.complex64)
     keywords["traces"] = new_file("rays.npz")
     np.savez(keywords["traces"], channels=channels, format=1)
-    keywords |= some(draw, LINK_BUDGET, PASSES if episodes > 1 else {"slots": one_of(3, 4)})
-    return sources.Rays(dict(enumerate(channels.astype(complex))), antennas=antennas), keywords
+    keywords |= some(draw, draw(STRENGTH), PASSES if episodes > 1 else {"slots": one_of(3, 4)})
+    return sources.Rays(
+        dict(enumerate(channels.reshape(episodes, slots, -1).astype(complex))), antennas=antennas
+    ), keywords
 
 
 def rays_on_a_line(draw, rng, env_id):
@@ -114,6 +120,33 @@ def rays_on_a_line(draw, rng, env_id):
 
 def rays_on_a_plane(draw, rng, env_id):
     return rays(draw, rng, array(draw, PLANES) | some(draw, SECTOR))
+
+
+def function(draw, rng, env_id):
+    keywords = array(draw, draw(one_of(LINES, PLANES))) | some(draw, draw(STRENGTH))
+
+    def channel(rng, settings):
+        return 1e-5 * complex_normal(rng, settings.slots + settings.delay_slots, math.prod(grid(settings.antennas)))
+
+    return sources.Function(), keywords | {"channel": channel, "slots": draw(st.integers(1, 7))}
+
+
+def wideband_recording(draw, rng, env_id):
+    """A `Recording` in memory, whose episodes have names and lengths of their own."""
+    keywords = array(draw, draw(one_of(LINES, PLANES))) | some(draw, draw(STRENGTH))
+    antennas = keywords.pop("antennas")
+    lengths = lengths_of_passes(draw, rng)
+    passes = {name: 1e-5 * complex_normal(rng, slots, 3, math.prod(grid(antennas))) for name, slots in lengths.items()}
+    stated = stated_splits(draw, rng, list(passes))
+    keywords["traces"] = Recording(
+        channels=list(passes.values()),
+        axes="slot tap antenna",
+        antennas=antennas,
+        names=list(passes),
+        split=stated and list(stated.values()),
+    )
+    source = sources.Rays(passes, stated, antennas=antennas, measurement="power")
+    return source, keywords | some(draw, {} if stated else PASSES)
 
 
 def lengths_of_passes(draw, rng):
@@ -191,6 +224,8 @@ SOURCES = {
     tr38901: (ALIGN_3GPP,),
     rays_on_a_line: (ALIGN, ACCESS),
     rays_on_a_plane: (ALIGN, ACCESS),
+    function: (ALIGN, ACCESS),
+    wideband_recording: (ALIGN, ACCESS),
     log_of_passes: (ALIGN, ACCESS),
     one_long_series: (ALIGN, ACCESS),
     best_beams: (ALIGN, ACCESS),
@@ -204,7 +239,7 @@ def codebooks(draw, rng, s):
     antennas = len(beams.cells(s.antennas))
     own_probed = complex_normal(rng, antennas, 5)
     own_served = complex_normal(rng, antennas, len(beams.cells(s.narrow_beams)))
-    measurements = ["rsrp", "power"] if s.env_id == ALIGN_3GPP else ["rsrp", "power", "complex"]
+    measurements = ["rsrp", "power", "complex"] if s.measurement == "complex" else ["rsrp", "power"]
     table = {
         "probe_codebook": one_of("hierarchical", "narrow", own_probed, "wide"),
         "measurement": one_of(*measurements),

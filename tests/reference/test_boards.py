@@ -18,12 +18,20 @@ from simple_agents import Follower, Learner, Scanner, Thrifty
 from beam_align.experiments import evaluate, leaderboard, train
 from beam_env import InputError
 
+
+def one_path(rng, settings):
+    sines = np.full((settings.slots + settings.delay_slots, 1), rng.uniform(-1, 1))
+    return 1e-5 * np.exp(-1j * np.pi * sines * np.arange(settings.num_antennas))
+
+
 # With 24 narrow beams, a full scan is more than the 16 probes that the first slot may take under a budget.
 SHARED = {"antennas": 16, "narrow_beams": 24, "wide_beams": 6, "episodes": 4}
 DEFAULTS = {"slots": 3, "seed": 0}
 AXES = {
     "budget": [2, 4, 6],
     "tx_power_dbm": [15, 30],
+    "element_snr_db": [-5, 5],
+    "channel": ["cost", one_path],
     "delay_slots": [0, 1, 2],
     "measurement": ["complex", "rsrp"],
     "slots": [3, 1],
@@ -31,6 +39,7 @@ AXES = {
     "num_first_probes": [2, 4],
 }
 UNCHANGED = DEFAULTS | {"tx_power_dbm": 15, "delay_slots": 0, "measurement": "complex", "fixed_probes": False}
+UNCHANGED["channel"] = "cost"
 
 
 @dataclass(eq=False, repr=False)
@@ -159,7 +168,7 @@ def curves_by_label(board, values, metrics):
     curves = {}
     for row in board.rows:
         curve = curves.setdefault(row["label"], [None] * len(values))
-        index = values.index(row.get("over"))
+        index = [getattr(value, "__name__", value) for value in values].index(row.get("over"))
         assert curve[index] is None, f"two rows have the label {row['label']}"
         curve[index] = summary([{name: row[name] for name in metrics}], row["seeds"])
     return {label: tuple(curve) for label, curve in curves.items()}

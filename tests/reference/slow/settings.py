@@ -9,6 +9,7 @@ DEFAULTS = {
     "tx_power_dbm": 15.0,
     "noise_dbm": -105.0,
     "implementation_loss_db": 8.2,
+    "element_snr_db": None,
     "slots": 10,
     "antennas": 64,
     "narrow_beams": 64,

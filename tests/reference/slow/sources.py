@@ -28,6 +28,19 @@ def through_beams(s, key, channels):
     return Episode(key, responses, powers)
 
 
+def over_the_link(s, key, slots):
+    """The episode of channels that have their path loss, but neither the link budget nor the carrier's phase."""
+    scale = 10 ** ((s.tx_power_dbm - s.noise_dbm - s.implementation_loss_db) / 20)
+    if s.element_snr_db is not None:
+        scale = element_snr_factor(s, slots)
+    return through_beams(s, key, [scale * draws.carrier(key, slot) * channel for slot, channel in enumerate(slots)])
+
+
+def element_snr_factor(s, slots):
+    at_one_element = np.mean([(abs(channel) ** 2).sum() / channel.shape[-1] for channel in slots])
+    return math.sqrt(10 ** (s.element_snr_db / 10) / at_one_element)
+
+
 def response(channel, beam):
     heard = channel @ beam.weights
     if channel.ndim == 1:
@@ -59,8 +72,19 @@ class Simulator(Source):
 
     def episode(self, s, seed, number):
         keywords = s.keywords | {"split": s.split, "slots": s.slots + s.delay_slots, "delay_slots": 0}
-        data = beam_env.dataset(s.env_id, number + 1, seed, channels=True, **keywords)
-        return through_beams(s, draws.episode_key(s.split, seed, number), data.channels[number].astype(complex))
+        data = beam_env.dataset(s.env_id, number + 1, seed, channels=True, **keywords | {"element_snr_db": None})
+        channels = data.channels[number].astype(complex)
+        if s.element_snr_db is not None:
+            channels = channels * element_snr_factor(s, channels)
+        return through_beams(s, draws.episode_key(s.split, seed, number), channels)
+
+
+class Function(Source):
+    """A user's function. Its generator is seeded with the episode's key."""
+
+    def episode(self, s, seed, number):
+        key = draws.episode_key(s.split, seed, number)
+        return over_the_link(s, key, s.keywords["channel"](np.random.default_rng(key % 2**64), s))
 
 
 class SimulatorAtMobile(Source):
@@ -131,12 +155,10 @@ class Recording(Source):
 
 
 class Rays(Recording):
-    """A slot is the amplitude at each element, with the path loss."""
+    """A slot is the amplitude [antennas] or [taps, antennas] at each element, with the path loss."""
 
     def played(self, s, key, slots):
-        scale = 10 ** ((s.tx_power_dbm - s.noise_dbm - s.implementation_loss_db) / 20)
-        channels = [scale * draws.carrier(key, slot) * channel.ravel() for slot, channel in enumerate(slots)]
-        return through_beams(s, key, channels)
+        return over_the_link(s, key, slots)
 
 
 class Log(Recording):
