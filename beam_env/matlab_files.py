@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,16 @@ from beam_env.errors import InputError
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HDF5_OFFSETS = (0, 512)  # MATLAB writes a header of its own before the signature
+_LFS_POINTER = b"version https://git-lfs"
+_OBJECTS = "__function_workspace__"  # the variable in which MATLAB keeps the content of all objects
 
 
 def variable_shapes(path: Path) -> dict[str, tuple[int, ...]]:
     """The shape of every variable, without reading its values."""
-    from scipy.io import whosmat
-
+    refuse_lfs_pointer(path)
     with _readable(path):
         if not _is_version_73(path):
-            return {name: shape for name, shape, _ in whosmat(path)}
+            return {name: shape for name, shape, _ in _old_variables(path) if name != _OBJECTS}
         with _open_hdf5(path) as content:
             return {name: array.shape[::-1] for name, array in content.items() if _holds_numbers(array)}
 
@@ -35,6 +36,27 @@ def read_variables(path: Path, names: list[str]) -> dict[str, np.ndarray]:
             return {name: np.asarray(content[name]) for name in names}
         with _open_hdf5(path) as content:
             return {name: _from_hdf5(np.asarray(content[name])) for name in names}
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    """Refuse the small text that Git leaves in place of a large file, of any format."""
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise InputError(f"{path} is a Git LFS pointer, not the data; fetch the data with `git lfs pull`")
+
+
+def _old_variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
+    """The name, the shape and the class of each variable that is no object, such as a string or a table."""
+    from scipy.io.matlab import varmats_from_mat, whosmat
+
+    with suppress(TypeError):  # SciPy cannot list an object
+        return whosmat(path)
+    variables = []
+    with path.open("rb") as file:
+        for _, variable in varmats_from_mat(file):
+            with suppress(TypeError):
+                variables += whosmat(variable)
+    return variables
 
 
 def _is_version_73(path: Path) -> bool:
@@ -55,8 +77,10 @@ def _open_hdf5(path: Path) -> Any:
 
 
 def _holds_numbers(entry: Any) -> bool:
-    """Whether an HDF5 entry is an array of numbers. Version 7.3 stores text as numbers too, and marks it."""
-    return hasattr(entry, "shape") and entry.attrs.get("MATLAB_class") not in (b"char", b"string", b"cell")
+    """Whether an HDF5 entry is an array of numbers. Text and objects are stored as numbers too, and are marked."""
+    if not hasattr(entry, "shape") or "MATLAB_object_decode" in entry.attrs:
+        return False
+    return entry.attrs.get("MATLAB_class") not in (b"char", b"string", b"cell")
 
 
 def _from_hdf5(array: np.ndarray) -> np.ndarray:

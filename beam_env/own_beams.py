@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from beam_env.errors import InputError
-from beam_env.matlab_files import read_variables, variable_shapes
+from beam_env.matlab_files import read_variables, refuse_lfs_pointer, variable_shapes
 from beam_env.user_arrays import to_numpy
 
 MOST_BEAMS = 2_048
@@ -18,7 +18,8 @@ class OwnBeams:
     """Beams from an array [antennas, beams], or from a .npy or .mat file of one. `np.asarray` gives them back."""
 
     def __init__(self, setting: str, beams: Any) -> None:
-        if isinstance(beams, str | os.PathLike):
+        is_file = isinstance(beams, str | os.PathLike)
+        if is_file:
             setting, beams = f"{setting} {beams}", _read(setting, Path(beams).expanduser())
         weights = to_numpy(setting, beams)
         if weights.ndim != 2 or weights.dtype.kind not in "cfiu" or not 0 < weights.shape[1] <= MOST_BEAMS:
@@ -26,12 +27,16 @@ class OwnBeams:
                 f"{setting} must be a complex array [antennas, beams] of 1 to {MOST_BEAMS:,} beams, "
                 f"not {weights.dtype} of shape {weights.shape}"
             )
-        for problem, bad in (
-            ("a NaN or an infinite weight", ~np.isfinite(weights).all(0)),
-            ("only zeros", ~weights.any(0)),
-        ):
-            if bad.any():
-                raise InputError(f"{setting}: beam {bad.argmax()} has {problem}")
+        if not (finite := np.isfinite(weights).all(0)).all():
+            raise InputError(f"{setting}: beam {finite.argmin()} has a NaN or an infinite weight")
+        if not (used := weights.any(0)).all():
+            raise InputError(f"{setting}: beam {used.argmin()} has only zeros")
+        if is_file and _is_gain_pattern(weights):
+            raise InputError(
+                f"{setting} has only real values that are not negative, so it looks like gains over angle, not like "
+                "the weights of antennas: every beam would point straight ahead. Give the complex weights "
+                "[antennas, beams]. If these are the weights, give them as an array in Python"
+            )
         weights = weights.astype(complex)
         weights /= np.abs(weights).max(0)
         self.weights = weights / np.linalg.norm(weights, axis=0)
@@ -55,9 +60,18 @@ class OwnBeams:
         return hash(repr(self))
 
 
+def _is_gain_pattern(weights: np.ndarray) -> bool:
+    """Whether no value has a phase, and they do more than switch elements on and off."""
+    if weights.imag.any() or (weights.real < 0).any():
+        return False
+    selects = (weights.real == 0) | (weights.real == weights.real.max(0))
+    return not selects.all()
+
+
 def _read(setting: str, path: Path) -> Any:
     if not path.is_file():
         raise InputError(f"{setting}: there is no file {path}")
+    refuse_lfs_pointer(path)
     if path.suffix.lower() == ".npy":
         try:
             return np.load(path, mmap_mode="r")

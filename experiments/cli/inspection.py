@@ -11,29 +11,21 @@ from beam_env.sources.recorded import split_sizes
 
 DRAWN_SLOTS = 2_000
 DRAWN_DB = 30.0
+SHOWN_SETTINGS = ("narrow_beams", "antennas", "slots", "probe_cost")
 
 
 def describe(settings: Settings) -> tuple[dict[str, Any], str]:
     """What was read, as data and as text."""
     recording = settings.source.recording
-    passes, implied = (
-        recording.passes,
-        {name: settings.in_force().get(name) for name in ("narrow_beams", "antennas", "slots", "probe_cost")},
-    )
-    facts = {
-        "kind": recording.kind,
-        "checksum": settings.source.data,
-        "rows": len(recording.values),
-    } | recording.reading
-    facts |= {"pass_count": 1 if passes is None else len(passes)}
-    facts |= (
-        {}
-        if passes is None
-        else {"pass_lengths": {"shortest": passes.min(), "median": np.median(passes), "longest": passes.max()}}
-    )
-    facts = plain(
-        facts | {"splits": split_sizes(settings), "settings": {k: v for k, v in implied.items() if v is not None}}
-    )
+    facts: dict[str, Any] = {"kind": recording.kind, "checksum": settings.source.data, "rows": len(recording.values)}
+    facts |= recording.reading
+    facts["pass_count"] = len(recording)
+    if (lengths := recording.passes) is not None:
+        facts["pass_lengths"] = {"shortest": lengths.min(), "median": np.median(lengths), "longest": lengths.max()}
+    facts["splits"] = split_sizes(settings)
+    in_force = settings.in_force()
+    facts["settings"] = {name: in_force[name] for name in SHOWN_SETTINGS if in_force.get(name) is not None}
+    facts = plain(facts)
     lines = [[name.replace("_", " "), _text(value)] for name, value in facts.items()]
     return facts, f"{printable(str(settings.traces))}\n{text_table(lines)}"
 
@@ -42,8 +34,11 @@ def _text(value: Any) -> str:
     if isinstance(value, dict):
         return "; ".join(f"{name}: {_text(one)}" for name, one in value.items()) or "none"
     if isinstance(value, list):
-        return ", ".join(map(_text, value if len(value) <= 12 else [*value[:3], "...", value[-1]])) or "none"
-    return f"{value:.4g}" if isinstance(value, float) else "none" if value is None else str(value)
+        items = value if len(value) <= 12 else [*value[:3], "...", value[-1]]
+        return ", ".join(map(_text, items)) or "none"
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "none" if value is None else str(value)
 
 
 def draw(settings: Settings) -> Any:
@@ -56,11 +51,8 @@ def draw(settings: Settings) -> Any:
     powers = settings.source.load().narrow_powers(settings, recording.values[:DRAWN_SLOTS])
     with np.errstate(divide="ignore"):
         below_db = 10 * np.log10(powers / powers.max(-1, keepdims=True))
-    shown = (
-        f"the first {DRAWN_SLOTS:,} of {len(recording.values):,}"
-        if len(recording.values) > DRAWN_SLOTS
-        else "pass after pass"
-    )
+    slots = len(recording.values)
+    shown = f"the first {DRAWN_SLOTS:,} of {slots:,}" if slots > DRAWN_SLOTS else "pass after pass"
     with new_plot(f"Slot ({shown})", "Beam") as axes:
         lowest = max(below_db[np.isfinite(below_db)].min(), -DRAWN_DB) - 1e-6
         colours = colormaps["viridis"].with_extremes(bad="white")

@@ -6,40 +6,37 @@ import numpy as np
 
 from beam_env.errors import InputError
 from beam_env.recording import Recording
-from beam_env.sources.readers.options import Options
-from beam_env.sources.readers.recording import Passes, check_matrix, from_powers
-from beam_env.sources.readers.units import Stated, linear_powers
+from beam_env.sources.readers.options import LayoutError, Options
+from beam_env.sources.readers.passes import by_appearance, from_passes
+from beam_env.sources.readers.units import Stated, check_only_powers, linear_powers
 from beam_env.user_arrays import check_size
 
 POWERS, PASSES = "unit1_pwr_60ghz", "seq_index"  # DeepSense's names, for files and for columns
 
 
 def read(path: Path, files: list[Path], options: Options) -> Recording:
-    """One array of powers [rows, beams], with the passes from the `seq_index` file beside it."""
+    """One array of powers [slots, beams], with the passes from the `seq_index` file beside it."""
     options.allow(f"{path}, a .npy array of powers", "trace_unit")
     named = [file for file in files if POWERS in file.name]
     files = named or [file for file in files if PASSES not in file.name]
     if len(files) != 1:
         names = ", ".join(file.name for file in files) or "none"
-        raise InputError(f"traces must name one file of powers, or a folder with one scenario; {path} has: {names}")
+        raise LayoutError(f"traces must name one file of powers, or a folder with one scenario; {path} has: {names}")
     file, values = files[0], _load(files[0])
-    check_matrix(file, values)
-    powers, reading = linear_powers(
-        file,
-        values,
-        Stated("linear" if named else None),
-        options.trace_unit,
-        lambda row, column: f"{file}, row {row + 1}, column {column + 1}",
-    )
+    if values.ndim != 2 or not len(values) or values.shape[1] < 2:
+        raise LayoutError(f"{file} must hold a row for each slot and a column for each beam, not shape {values.shape}")
+    check_only_powers(file, values, "remove it", is_table=False)
+    stated = Stated("linear" if named else None)
+    powers, reading = linear_powers(file, values, stated, options.trace_unit)
     reading = {"layout": "an array with a row for each slot, and a column for each beam"} | reading
     if not (partner := passes_file(file)):
-        return from_powers(file, powers, Passes(), reading)
+        return from_passes(file, powers, powers.shape[1], np.zeros(len(powers)), reading=reading)
     passes = _load(partner).ravel()
-    if passes.shape != powers.shape[:1]:
-        raise InputError(f"{partner} has {len(passes)} rows, and {file.name} has shape {powers.shape}")
-    if np.isnan(passes).any():
-        raise InputError(f"{partner}, row {np.isnan(passes).argmax() + 1}: the pass is missing")
-    return from_powers(file, powers, Passes(passes), reading | {"passes_from": partner.name})
+    if len(passes) != len(powers) or np.isnan(passes).any():
+        raise InputError(f"{partner} must hold the number of a pass for each of the {len(powers)} rows of {file.name}")
+    order = by_appearance(passes)[0].argsort(kind="stable")
+    reading["passes_from"] = partner.name
+    return from_passes(file, powers[order], powers.shape[1], passes[order], reading=reading)
 
 
 def passes_file(file: Path) -> Path | None:
@@ -53,7 +50,9 @@ def _load(file: Path) -> np.ndarray:
         array = np.load(file, mmap_mode="r")
     except (ValueError, EOFError) as error:
         raise InputError(f"{file} is cut short or not a .npy file of numbers ({error})") from None
-    if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiu":
-        raise InputError(f"{file} must hold one array of real numbers")
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiuc":
+        raise LayoutError(f"{file} must hold one array of numbers")
     check_size(8.0 * array.size, file)
-    return np.array(array, float)
+    if array.dtype.kind == "c" and array.imag.any():
+        raise LayoutError(f"{file} holds complex numbers, which are no powers; give channels as channels=x")
+    return np.array(array.real, float)

@@ -1,24 +1,24 @@
 """The time of each row, from a number, a time of day, or a date with a time."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from beam_env.errors import InputError
-from beam_env.sources.readers.cells import Labels, Numbers, is_number, sample_texts
-from beam_env.sources.readers.table import Batch, Table
+from beam_env.sources.readers.cells import Batch, Labels, Table, is_number
+from beam_env.sources.readers.options import LayoutError
 
 DAY_S = 86_400
+NO_TIME = "; or set trace_columns to time=none to play the rows in the file's order"
 # The date is whatever stands before the time of day.
 _INSTANT = (
-    r"^(?:(?<day>.*?),?[T _]+)??(?<hour>\d\d?)[:.](?<minute>\d\d)(?:[:.](?<second>\d\d)(?:[.,:](?<fraction>\d+))?)?"
-    r" ?(?<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?(?:(?<sign>[+-])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?$"
+    r"^(?:(?P<day>.*?),?[T _]+)??(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,:](?P<part>\d+))?)? ?"
+    r"(?P<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
 )
-_COMPACT = r"^(20\d\d[01]\d[0-3]\d)[T _]?([0-2]\d)([0-5]\d)([0-5]\d)\.?(\d*)(Z?)$"  # 20260314T090000
+_COMPACT = r"^(20\d\d[01]\d[0-3]\d)[T _]?([0-2]\d)([0-5]\d)([0-5]\d)\.?(\d*)Z?$"  # 20260314T090000
 _DAY_FORMATS = (
     *("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"),
     *("%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d"),
@@ -27,93 +27,85 @@ _DAY_FORMATS = (
 
 def cell_kind(table: Table, column: int) -> str | None:
     """What a column's first cell is: "number", "instant", "time of day" or "day". None if it is no time at all."""
-    texts = sample_texts(table, column).head(1)
-    if column in table.instants or texts.str.contains(_COMPACT).any():
+    text = next(iter(table.sample_texts(column)), "")
+    if pa.types.is_timestamp(table.sample.cells[column].type) or re.match(_COMPACT, text):
         return "instant"
-    if not len(texts) or is_number(texts[0]):
-        return "number" if len(texts) else None
-    if _day_numbers([texts[0]]):
+    if is_number(text):
+        return "number"
+    if _day_numbers([text]):
         return "day"
-    parts = texts.str.extract_groups(_INSTANT)[0]
-    if not parts or not parts["hour"]:
+    if not (parts := re.match(_INSTANT, text)):
         return None
-    return "time of day" if not parts["day"] else "instant" if _day_numbers([parts["day"]]) else None
+    if not parts["day"]:
+        return "time of day"
+    return "instant" if _day_numbers([parts["day"]]) else None
 
 
 class Clock:
-    """Collects the times of a table from one column, or from several: a date and a time, or a frame and a slot."""
+    """Reads the times of a table from one column, or from several: a date and a time, or a frame and a slot."""
 
-    def __init__(self, table: Table, columns: Sequence[int], numbers: Numbers, advice: str = "") -> None:
-        self._table, self._columns, self._numbers, self._advice = table, columns, numbers, advice
-        kinds = [cell_kind(table, column) for column in columns]
-        self._written = any(
-            kind != "number" and table.sample.cells[column].dtype == pl.String
-            for kind, column in zip(kinds, columns, strict=True)
-        )
-        self._only_days, self._days = kinds == ["day"], Labels()
-        self._compact = sample_texts(table, columns[0]).head(1).str.contains(_COMPACT).any()
-        self._written |= self._compact
-        self._values = np.empty((table.most_rows, 1 if self._written else len(columns)))
-        self._rows = 0
+    def __init__(self, table: Table, columns: list[int]) -> None:
+        self._table, self._columns, self._days = table, columns, Labels(0)
+        self._kinds = [cell_kind(table, column) for column in columns]
+        self._compact = any(re.match(_COMPACT, text) for text in table.sample_texts(columns[0])[:1])
+        texts = [column for column in columns if pa.types.is_string(table.sample.cells[column].type)]
+        self._written = self._compact or any(cell_kind(table, column) != "number" for column in texts)
 
-    def add(self, batch: Batch) -> None:
-        """Take the next rows."""
-        values = self._seconds(batch) if self._written else self._numbers.read(batch, self._columns, self._advice)
-        if not np.isfinite(values).all():
-            row, column = np.argwhere(~np.isfinite(values))[0]
-            cell = " ".join(str(batch.cells[column][int(row)] or "").strip() for column in self._columns)
-            raise InputError(
-                f"{self._table.place(batch.lines[row], self._columns[column])}: {cell!r} is no time; expected "
-                f"a number, or a date and time such as 2026-03-14 09:00:00.1{self._advice}"
-            )
-        self._values[self._rows : self._rows + len(values)] = values
-        self._rows += len(values)
+    def __call__(self, batch: Batch) -> np.ndarray:
+        """The numbers in the columns; or, for written times, the seconds since midnight UTC and the date's number."""
+        values = self._seconds(batch) if self._written else self._table.numbers(batch, self._columns, NO_TIME)
+        problem = f"is no time; expected a number, or a date and time such as 2026-03-14 09:00:00.1{NO_TIME}"
+        self._table.refuse(~np.isfinite(values), batch, self._columns, problem)
+        return values
 
-    def finish(self) -> np.ndarray:
-        """The time of each row: in seconds for dates, and in the column's own unit for numbers."""
-        time, *finer = self._values[: self._rows].T
-        for part in finer:
-            time = time * (np.ptp(part) + 1) + part
+    def finish(self, values: np.ndarray) -> np.ndarray:
+        """The time of each row, from the values of all batches: in seconds for dates, or in the column's own unit."""
+        time, *finer = values.T
         if not self._written:
+            for part in finer:
+                time = time * (np.ptp(part) + 1) + part
             return time
-        numbers, days = self._days.finish()
-        if days.to_list() == [""]:
+        numbers, days = self._days.finish(finer[0].astype(np.int32))
+        if days == [""]:
             return time
-        problem = f"{self._table.path}: the dates in {self._table.spell(self._columns)}"
-        if not (readings := _day_numbers(days.to_list())):
-            odd = next((day for day in days if not _day_numbers([day])), days[-1])
-            raise InputError(f"{problem}, such as {odd!r}, fit no one form; write them as 2026-03-14{self._advice}")
-        times = [time + DAY_S * reading[numbers] for reading in readings[: 1 if len(days) == 1 else None]]
-        # Which form is meant matters only if it changes the order, or what follows within the hour.
-        if len(times) > 1 and any(not np.allclose(_course(other), _course(times[0]), 0, 1e-3) for other in times[1:]):
-            raise InputError(
-                f"{problem}, such as {days[0]!r} and {days[1]!r}, could have the day or the month first; "
-                f"write them as 2026-03-14{self._advice}"
-            )
-        return times[0]
+        problem = f"{self._table.path}: the dates in {self._table.spell(self._columns)}, {days[0]!r} to {days[-1]!r},"
+        readings = _day_numbers(days)
+        if not readings:
+            raise LayoutError(f"{problem} fit no one form; write them as 2026-03-14{NO_TIME}")
+        first = time + DAY_S * readings[0][numbers]
+        for reading in readings[1:]:
+            if len(days) > 1 and not np.allclose(_course(time + DAY_S * reading[numbers]), _course(first), 0, 1e-3):
+                raise LayoutError(f"{problem} could have the day or the month first; write them as 2026-03-14{NO_TIME}")
+        return first
 
     def _seconds(self, batch: Batch) -> np.ndarray:
-        """The seconds since midnight UTC [rows, 1]. The dates are kept aside, until all of them are known."""
-        parts = [batch.cells[column].cast(pl.String).str.strip_chars() for column in self._columns]
-        texts = parts[0] if len(parts) == 1 else pl.select(pl.concat_str(parts, separator=" ")).to_series()
-        if self._only_days:
-            texts += " 00:00"
+        parts = [pc.utf8_trim(batch.cells[column].cast(pa.string()), ' \t"') for column in self._columns]
+        midnight = ["00:00"] if self._kinds == ["day"] else []
+        encoded = pc.binary_join_element_wise(*parts, *midnight, " ").fill_null("").dictionary_encode()
+        texts = encoded.dictionary  # the rows of one sweep have one time, which is parsed once
         if self._compact:
-            texts = texts.str.replace(_COMPACT, "${1} ${2}:${3}:${4}.${5}0")
-        runs = texts.rle().struct.unnest()  # the rows of one sweep have one time
-        found = runs["value"].str.extract_groups(_INSTANT).struct.unnest()
+            texts = pc.replace_substring_regex(texts, _COMPACT, r"\1 \2:\3:\4.\50")
+        for zone in (None, "UTC"):  # ISO 8601, without and with a zone, needs no slow regular expression
+            with suppress(pa.ArrowInvalid):
+                texts[:1].cast(pa.timestamp("ns", zone))
+                seconds = np.asarray(texts.cast(pa.timestamp("ns", zone)).cast(pa.int64())) / 1e9
+                epoch = self._days(Batch(batch.lines, [pa.array(["1970-01-01"])]))
+                return np.column_stack(np.broadcast_arrays(seconds, epoch))[encoded.indices]
+        found = pc.extract_regex(texts, _INSTANT)
 
-        def number(name: str) -> pl.Expr:
-            return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
+        def field(name: str, before: str = "") -> pa.Array:
+            return pc.binary_join_element_wise(before, pc.struct_field(found, name), "")
 
-        half, hour = pl.col("half").str.to_lowercase(), pl.col("hour").cast(pl.Float64, strict=False)
-        hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
-        zone = (60 * number("zone_hour") + number("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-        fraction = ("0." + pl.col("fraction")).cast(pl.Float64, strict=False).fill_null(0)
-        seconds = found.select(60 * (60 * hour + number("minute") - zone) + number("second") + fraction).to_numpy()
-        rows = np.arange(len(runs)).repeat(runs["len"])
-        self._days.add(found["day"].gather(rows))
-        return seconds[rows]
+        def number(name: str, before: str = "0") -> np.ndarray:
+            return np.asarray(field(name, before).cast(pa.float64()))
+
+        half = np.asarray(pc.index_in(pc.utf8_lower(field("half")), pa.array(["am", "pm"])), float)
+        hour = np.where(np.isnan(half), number("hour"), number("hour") % 12 + 12 * half)
+        sign = np.where(pc.equal(field("sign"), "-"), -1, 1)
+        minutes = 60 * hour + number("minute") - sign * (60 * number("zone_hour") + number("zone_minute"))
+        seconds = 60 * minutes + number("second") + number("part", "0.")
+        days = self._days(Batch(batch.lines, [field("day")]))
+        return np.column_stack([seconds, days])[encoded.indices]
 
 
 def _day_numbers(days: list[str]) -> list[np.ndarray]:
@@ -126,5 +118,6 @@ def _day_numbers(days: list[str]) -> list[np.ndarray]:
 
 
 def _course(time: np.ndarray) -> np.ndarray:
+    """What matters about times: their order, and the steps of under an hour between them."""
     order = time.argsort(kind="stable")
     return np.concatenate([order, np.minimum(np.diff(time[order]), 3600)])

@@ -1,200 +1,248 @@
 """A user's own table of beam powers or of best beams, wide or long."""
 
+import re
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from beam_env.errors import InputError
 from beam_env.recording import Recording
-from beam_env.sources.readers import doubts, names, sweeps
-from beam_env.sources.readers.numbering import NO_BEAM, USUAL_BEAMS, first_index, listed_beams
-from beam_env.sources.readers.options import Options
-from beam_env.sources.readers.order import GAP_STEPS, changes, long_gaps, time_order
-from beam_env.sources.readers.recording import Passes, from_indices, from_powers
-from beam_env.sources.readers.roles import Roles, find_roles, time_candidates
-from beam_env.sources.readers.rows import NO_TIME, Rows, load_rows
-from beam_env.sources.readers.table import Table
-from beam_env.sources.readers.units import linear_powers
-from beam_env.user_arrays import check_size
+from beam_env.sources.readers import names, refusals, sweeps
+from beam_env.sources.readers.cells import NO_BEAM, Labels, Table
+from beam_env.sources.readers.clock import Clock
+from beam_env.sources.readers.options import USUAL_BEAMS, LayoutError, Options
+from beam_env.sources.readers.passes import BY_GAPS, by_appearance, changes, from_passes, long_gaps
+from beam_env.sources.readers.refusals import Rows
+from beam_env.sources.readers.roles import Roles, find_roles
+from beam_env.sources.readers.units import check_only_powers, linear_powers
+from beam_env.user_arrays import SPLIT_WORDS, check_size
 
 
 def read(table: Table, options: Options) -> Recording:
     """The powers if the table has them, and otherwise the best beams: pass by pass, in the order of time."""
     roles = find_roles(table, options)
-    return _Log(table, roles, load_rows(table, roles), options).recording()
-
-
-class _Log:
-    """The steps from a table's rows to its slots. Each notes in `reading` what it found."""
-
-    def __init__(self, table: Table, roles: Roles, rows: Rows, options: Options) -> None:
-        self.table, self.roles, self.rows, self.options = table, roles, rows, options
-        self.reading: dict[str, Any] = {"layout": None, "notes": []}
-
-    def recording(self) -> Recording:
-        doubts.check_wrapping(self.table, self.roles, self.rows)
-        if not self.roles.beams:
-            return self._wide()
-        self.rows.take(time_order(self.rows.passes, self.rows.time))
-        if len(self.roles.beams) > 1:
-            self._check_times()
-            return self._listed(
-                np.arange(len(self.rows.lines)), "a row for each slot, with pairs of a beam and a power"
-            )
-        if self.roles.powers and (slots := self._slots_of_rows()) is not None:
-            return self._listed(slots, "a row for each slot and beam")
-        return self._best_beams()
-
-    def _wide(self) -> Recording:
-        table, rows = self.table, self.rows
-        self.options.allow(f"{table.path}, which has a column for each beam", "trace_unit", "trace_columns")
-        if not any(table.names):
-            doubts.check_bare_matrix(table.path, rows.powers, "add a header")
-        self._to_linear(None)
-        doubts.check_wide(table, self.roles, rows.powers)
-        rows.take(time_order(rows.passes, rows.time))
-        self._check_times()
-        self.reading["layout"] = "a row for each slot, and a column for each beam"
-        return self._of_powers(rows.powers)
-
-    def _best_beams(self) -> Recording:
-        table, rows, options = self.table, self.rows, self.options
-        self.roles.powers, rows.powers = [], np.empty((len(rows.lines), 0))
-        self._check_times()
-        doubts.check_best_beams(table, self.roles, rows)
+    rows, labels = _load(table, roles)
+    refusals.check_wrapping(table, roles, rows)
+    if not any(table.names) and roles.powers:
+        check_only_powers(table.path, rows["power"], "add a header")
+    _sort(rows, rows.get("time"))
+    reading: dict[str, Any] = {"layout": "a row for each slot, and a column for each beam", "notes": []}
+    starts = _slot_starts(table, roles, rows, reading)
+    if not roles.powers:
+        refusals.check_best_beams(table, roles, rows)
         options.allow(f"{table.path}, which is read as best beams", "trace_first_index", "trace_columns")
-        beams = options.narrow_beams or USUAL_BEAMS
-        first = first_index(table.path, rows.beams, beams, options.trace_first_index)
-        self.reading |= {"layout": "a row for each slot, with its best beam", "first_index": first}
-        best = rows.beams[:, 0] - first
-        return from_indices(table.path, best, self._passes(best), beams, self.reading)
-
-    def _slots_of_rows(self) -> np.ndarray | None:
-        """The slot of each row of a table with a beam and a power; None if the rows are best beams."""
-        table, roles, rows = self.table, self.roles, self.rows
-        beams = rows.beams[:, 0]
-        if found := sweeps.sweep_starts(rows.passes, rows.time, beams):
-            starts, self.reading["sweeps_from"] = found
-            return starts.cumsum(dtype=np.int32) - 1
-        if sweeps.like_best_beams(rows.passes, rows.time, beams):
-            if "power" not in roles.named:
-                return None
-            self._check_times()
-            return np.arange(len(beams))
-        beam, power = table.spell(roles.beams), table.spell(roles.powers)
-        raise InputError(
-            f"{table.path}: each row could be one beam of a sweep, with its power in {power}, or a slot with its best "
-            f"beam in {beam}, and nothing shows where a sweep starts; set trace_columns to time=NAME for a column that "
-            f"is the same throughout a sweep{self._other_times()}, or to power=none for best beams"
-        )
-
-    def _listed(self, slots: np.ndarray, layout: str) -> Recording:
-        """The recording of a table that names the beam of each power."""
-        table, rows = self.table, self.rows
-        doubts.check_one_cell(table, self.roles, rows)
-        doubts.check_one_user(table, self.roles, rows, slots)
-        self._to_linear(slots if rows.beams.shape[1] == 1 else None)
-        if (stray := (rows.beams == NO_BEAM) & (rows.powers > 0)).any():
-            row, column = np.argwhere(stray)[0]
-            raise InputError(f"{table.place(rows.lines[row], self.roles.beams[column])}: a power has no beam")
-        starts = np.flatnonzero(changes(slots))
-        if rows.split is not None and (mixed := changes(rows.split) & ~changes(slots)).any():
-            place = table.place(rows.lines[mixed.argmax()], self.roles.split[0])
-            raise InputError(f"{place}: the split changes within a slot; give all rows of a slot the same split")
-        longest = int(np.diff(starts, append=len(slots)).max()) * rows.beams.shape[1]
-        first, count = listed_beams(table.path, rows.beams, longest, self.options)
-        check_size(4.0 * len(starts) * count, f"{table.path}, as {len(starts):,} slots of {count:,} beams,")
-        if (powers := sweeps.spread(slots, rows.beams, rows.powers, first, count)) is None:
-            repeat = sweeps.first_repeat(slots, rows.beams)
-            assert repeat is not None
-            raise self._repeated(*repeat, "list one beam twice in one slot")
-        if self.options.narrow_beams is None and longest < count:
-            self.reading["notes"].append("the highest beam listed is taken as the last (narrow_beams)")
-        self.reading |= {"layout": layout, "first_index": first}
-        rows.lines = np.minimum.reduceat(rows.lines, starts).repeat(np.diff(starts, append=len(slots)))
-        rows.take(starts)
-        return self._of_powers(powers)
-
-    def _to_linear(self, slots: np.ndarray | None) -> None:
-        table, rows, columns = self.table, self.rows, self.roles.powers
-        header = [table.names[column] for column in columns]
-        if (stated := names.stated_by(header)) is None:
-            raise InputError(f"{table.path}: some powers are in dB and some are linear")
-        rows.powers, found = linear_powers(
-            table.path,
-            rows.powers,
-            stated._replace(unnamed=stated.unnamed and not self.roles.beams),
-            self.options.trace_unit,
-            lambda row, column: table.place(rows.lines[row], columns[column]),
-            slots,
-        )
-        if found["unit"] == "linear" and names.words(header[0]) & names.AMPLITUDE:
-            raise InputError(f"{table.path}: {header[0]} holds amplitudes; square them, and name them as powers")
-        if stated.loss:
-            self.reading["notes"].append("the values are losses")
-        self.reading |= found
-
-    def _of_powers(self, powers: np.ndarray) -> Recording:
-        best = np.where(powers.any(-1), powers.argmax(-1), NO_BEAM)
-        return from_powers(self.table.path, powers, self._passes(best), self.reading)
-
-    def _check_times(self) -> None:
-        """Refuse two slots of one pass at one time. A time that only says when each pass began is ignored."""
-        rows = self.rows
-        if rows.time is None:
-            return
-        inside = ~changes(rows.passes)
-        if not (repeats := inside & ~changes(rows.time)).any():
-            return
-        if "time" in self.roles.named or not rows.passes.any() or (repeats != inside).any():
-            raise self._repeated(int(repeats.argmax()) - 1, int(repeats.argmax()), "have the same time")
-        self.roles.time, rows.time = [], None
-        rows.take(np.lexsort((rows.lines, rows.passes)))
-
-    def _repeated(self, earlier: int, later: int, problem: str) -> InputError:
-        table, roles = self.table, self.roles
-        first, second = sorted(self.rows.lines[[earlier, later]])
-        ignored = table.spell(roles.ignored(table))
-        own = "".join(f"{table.names[column]}+" for column in roles.passes)
-        advice = f"If they belong to different users, name the column that tells them apart: pass={own}NAME. "
-        if roles.beams and not roles.powers:
-            advice += "If they are beams of one sweep, name their power: power=NAME. "
-        advice += f"If one follows the other, name a finer time: time=NAME{self._other_times()}{NO_TIME}"
-        return InputError(
-            f"{table.path}, {table.row_word}s {first} and {second} {problem}"
-            f"{f' ({table.spell(roles.time)})' if roles.time else ''}, so trace_columns must say more. "
-            f"{advice.replace('set trace_columns to ', '')}. Unused columns: {ignored or 'none'}"
-        )
-
-    def _other_times(self) -> str:
-        ignored = set(self.roles.ignored(self.table))
-        free = [name if column in ignored else "" for column, name in enumerate(self.table.names)]
-        others = [columns[-1] for columns in time_candidates(self.table, free)]
-        return f" (perhaps {self.table.spell(others)})" if others else ""
-
-    def _passes(self, best: np.ndarray) -> Passes:
-        """The pass of each slot: by its columns or, where none names the passes, by the gaps in time."""
-        table, roles, slots = self.table, self.roles, self.rows
-        passes, gaps = slots.passes, np.zeros(0, bool) if slots.time is None else long_gaps(slots.passes, slots.time)
-        doubts.check_running_number(table, roles, slots)
-        doubts.check_order(table, roles, slots, best)
-        doubts.check_passes(table, roles, slots, best, bool(gaps.any()))
-        doubts.check_minutes(table, roles, slots, gaps)
-        pass_names: list[str] | None = slots.names
-        one_user = not passes.any() and all(names.words(table.names[column]) & names.USER for column in roles.passes)
-        if gaps.any() and one_user and "pass" not in roles.named:
-            passes, pass_names = gaps.cumsum(), None
-            self.reading["passes_from"] = f"gaps of over {GAP_STEPS} usual steps"
+        first, count = _numbering(table, rows["beam"], options.narrow_beams or USUAL_BEAMS, options.trace_first_index)
+        reading |= {"layout": "a row for each slot, with its best beam", "first_index": first}
+        values = rows["beam"][:, 0] - first
+    else:
+        refusals.check_one_cell(table, roles, rows)
+        slots = starts.cumsum(dtype=np.int32) - 1
+        values = _linear(table, roles, rows, slots if len(roles.beams) == 1 else None, options, reading)
+        if roles.beams:
+            values = _by_beam(table, roles, rows, slots, values, options, reading)
         else:
-            if roles.passes:
-                self.reading["passes_from"] = table.spell(roles.passes)
-            if gaps.any():
-                self.reading["notes"].append(f"long gaps played across: {np.count_nonzero(gaps):,}")
-        columns = {"pass": roles.passes, "time": roles.time, "beam": roles.beams, "power": roles.powers}
-        columns["split"] = roles.split
-        self.reading |= {
-            "order": table.spell(roles.time) or "the file's rows",
-            "columns": {role: table.spell(found) for role, found in columns.items() if found},
-            "ignored_columns": [table.names[column] for column in roles.ignored(table) if table.names[column]],
-        }
-        return Passes(passes, pass_names, slots.split)
+            options.allow(f"{table.path}, which has a column for each beam", "trace_unit", "trace_columns")
+            refusals.check_wide(table, roles, rows, values)
+        count = values.shape[1]
+    if "split" in rows and (mixed := changes(rows["split"]) & ~starts).any():
+        place = table.place(rows["lines"][mixed.argmax()], roles.split[0])
+        raise InputError(f"{place}: the split changes within a slot; give all rows of a slot the same split")
+    rows = {key: column[starts] for key, column in rows.items()}
+    passes, labels = _passes(table, roles, rows, labels, reading)
+    reading |= {"order": table.spell(roles.time) or "the file's rows"} | table.describe(roles.columns)
+    return from_passes(table.path, values, count, passes, labels, split=rows.get("split"), reading=reading)
+
+
+def _load(table: Table, roles: Roles) -> tuple[Rows, list[str]]:
+    """The columns that have a role, in the file's order, and the name of each pass."""
+    labels = {column: Labels(column) for column in (*roles.passes, *roles.split, *roles.cells)}
+    parsers: dict[Any, Any] = dict(labels)
+    if roles.powers:
+        parsers["power"] = partial(table.numbers, columns=roles.powers)
+    if roles.beams:
+        parsers["beam"] = partial(table.beams, columns=roles.beams)
+    if roles.time:
+        parsers["time"] = Clock(table, roles.time)
+    rows = table.load({*labels, *roles.powers, *roles.beams, *roles.time}, parsers)
+    lines = rows["lines"]
+    if roles.time:
+        rows["time"] = parsers["time"].finish(rows["time"])
+    for column in roles.cells:
+        numbers, cells = labels[column].finish(rows[column])
+        rows[column] = np.where(np.array(cells) == "", -1, np.arange(len(cells), dtype=np.int32))[numbers]
+    for column in roles.split:
+        numbers, words = labels[column].finish(rows.pop(column))
+        rows["split"] = np.array([SPLIT_WORDS.get(word.lower(), -1) for word in words], np.int8)[numbers]
+        if rows["split"][row := rows["split"].argmin()] < 0:
+            raise InputError(
+                f"{table.place(lines[row], column)}: the split must be train, val, validation or test, not "
+                f"{words[numbers[row]]!r}; or set trace_columns to split=none to ignore this column"
+            )
+    passes, texts = _combined([pass_names(table, labels[column], rows.pop(column), lines) for column in roles.passes])
+    if len(table.files) > 1:
+        files = np.searchsorted(table.lines_before, lines).astype(np.int32) - 1
+        of_files = files, _file_names(table)
+        both = _combined([of_files, (passes, texts)] if len(texts) > 1 else [of_files])
+        if len(both[1]) > len(texts):  # the columns alone do not tell the files apart
+            passes, texts = both
+    rows["pass"] = passes if texts else np.zeros(len(lines), np.int32)
+    return rows, texts
+
+
+def pass_names(table: Table, labels: Labels, spellings: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """The number of each row's name in a column of passes, and the names."""
+    numbers, texts = labels.finish(spellings)
+    for number, text in enumerate(texts):
+        if text.lower() in ("", "nan", "n/a", "#n/a", "null"):
+            raise InputError(f"{table.place(lines[(numbers == number).argmax()], labels.column)}: the pass is missing")
+    return numbers, texts
+
+
+def _combined(columns: list[tuple[np.ndarray, list[str]]]) -> tuple[np.ndarray, list[str]]:
+    """One pass for each combination of names in several columns. Its name is theirs, joined by +."""
+    passes, texts = columns[0] if columns else (np.zeros(0), [])
+    for numbers, more in columns[1:]:
+        runs = np.flatnonzero(changes(passes) | changes(numbers))
+        pairs, first = by_appearance(passes[runs].astype(np.int64) * len(more) + numbers[runs])
+        texts = [f"{texts[passes[row]]}+{more[numbers[row]]}" for row in runs[first]]
+        passes = pairs.repeat(np.diff(runs, append=len(passes)))
+    return passes, texts
+
+
+def _file_names(table: Table) -> list[str]:
+    """The one number in which the files' names differ, if there is one; or else their stems."""
+    stems = [file.stem for file in table.files]
+    if len({re.sub(r"\d+", "*", stem) for stem in stems}) == 1:
+        numbers = zip(*(re.findall(r"\d+", stem) for stem in stems), strict=True)
+        differing = [[str(int(text)) for text in texts] for texts in numbers if len(set(texts)) > 1]
+        if len(differing) == 1 and len(set(differing[0])) == len(stems):
+            return differing[0]
+    return stems
+
+
+def _sort(rows: Rows, time: np.ndarray | None) -> None:
+    """Sort the rows by pass, and then by time. The arrays are replaced one by one, so that few copies exist."""
+    passes = rows["pass"]
+    if (passes[1:] >= passes[:-1]).all() and (time is None or (changes(passes)[1:] | (time[1:] >= time[:-1])).all()):
+        return
+    order = (np.arange(len(passes)) if time is None else time.argsort(kind="stable")).astype(np.int32)
+    order = order[passes[order].astype(np.min_scalar_type(passes.max())).argsort(kind="stable")]
+    for key in rows:
+        rows[key] = rows[key][order]
+
+
+def _slot_starts(table: Table, roles: Roles, rows: Rows, reading: dict[str, Any]) -> np.ndarray:
+    """Flags of the rows that start a slot. Rows with a best beam and its power lose the power."""
+    if len(roles.beams) == len(roles.powers) == 1:
+        columns = rows["pass"], rows.get("time"), rows["beam"][:, 0]
+        refusals.check_beam_pairs(table, roles)
+        if found := sweeps.sweep_starts(*columns):
+            starts, reading["sweeps_from"] = found
+            return starts
+        if not sweeps.like_best_beams(*columns):
+            raise LayoutError(
+                f"{table.path}: each row could be one beam of a sweep, or a slot with its best beam, and nothing shows "
+                "where a sweep starts; set trace_columns to time=NAME for a column that is the same throughout a "
+                "sweep, or to power=none for best beams"
+            )
+        if "power" not in roles.named:
+            roles.ignored += roles.powers
+            roles.powers = []
+    inside = ~changes(rows["pass"])
+    if "time" in rows and (repeats := inside & ~changes(rows["time"])).any():
+        if "time" in roles.named or not rows["pass"].any() or (repeats != inside).any():
+            raise refusals.repeated(table, roles, rows["lines"][repeats.argmax() - 1 :][:2], "have the same time")
+        roles.time = []  # it only says when each pass began
+        del rows["time"]
+    return np.ones(len(inside), bool)
+
+
+def _linear(
+    table: Table, roles: Roles, rows: Rows, slots: np.ndarray | None, options: Options, reading: dict[str, Any]
+) -> np.ndarray:
+    """The linear powers [rows, power columns]."""
+    header = [f"{table.names[column]} {table.units[column]}".strip() for column in roles.powers]
+    if (stated := names.stated_by(header)) is None:
+        raise LayoutError(f"{table.path}: some powers are in dB and some are linear")
+    powers, found = linear_powers(
+        table.path,
+        rows.pop("power"),
+        stated._replace(unnamed=stated.unnamed and not roles.beams),
+        options.trace_unit,
+        lambda row, column: table.place(rows["lines"][row], roles.powers[column]),
+        slots,
+    )
+    if found["unit"] == "linear" and names.words(header[0]) & names.AMPLITUDE:
+        raise LayoutError(f"{table.path}: {header[0]} holds amplitudes; square them, and name them as powers")
+    if stated.loss:
+        reading["notes"].append("the values are losses")
+    reading |= found
+    return powers
+
+
+def _by_beam(
+    table: Table, roles: Roles, rows: Rows, slots: np.ndarray, powers: np.ndarray, options: Options, reading: dict
+) -> np.ndarray:
+    """The powers [slots, beams] of a table that names the beam of each power."""
+    beams = rows["beam"]
+    if (stray := ((beams == NO_BEAM) & (powers > 0)).any(-1)).any():
+        raise InputError(f"{table.place(rows['lines'][stray.argmax()])}: a power has no beam")
+    longest = np.diff(np.flatnonzero(changes(slots)), append=len(slots)).max() * beams.shape[1]
+    first, count = _numbering(table, beams, options.narrow_beams, options.trace_first_index, longest)
+    check_size(4.0 * (slots[-1] + 1) * count, f"{table.path}, as {slots[-1] + 1:,} slots of {count:,} beams,")
+    if (matrix := sweeps.spread(slots, beams, powers, first, count)) is None:
+        lines = rows["lines"][list(sweeps.first_repeat(slots, beams) or ())]
+        raise refusals.repeated(table, roles, lines, "list one beam twice in one slot")
+    if options.narrow_beams is None and longest < count:
+        reading["notes"].append("the highest beam listed is taken as the last (narrow_beams)")
+    layout = "slot and beam" if beams.shape[1] == 1 else "slot, with pairs of a beam and a power"
+    reading |= {"layout": f"a row for each {layout}", "first_index": first}
+    return matrix
+
+
+def _numbering(table: Table, beams: np.ndarray, count: int | None, first: int | None, most: int = 0) -> tuple[int, int]:
+    """The first beam's number, and the count of beams. Unless it is given, the highest number is the last beam.
+
+    `most` is the most beams that one slot lists.
+    """
+    high = int(beams.max())
+    low = int(beams.min(where=beams != NO_BEAM, initial=high))
+    if high == NO_BEAM:
+        raise InputError(f"{table.path}: no row names a beam")
+    if first is None and count is None and (low == 0 or (low == 1 and (most == high or high.bit_count() == 1))):
+        first = low
+    counts = {start: count or high + 1 - start for start in ((0, 1) if first is None else (first,))}
+    fitting = [start for start in counts if start <= low and high < start + counts[start]]
+    span = f"{table.path}: beams from {low} to {high}"
+    if not fitting:
+        raise LayoutError(f"{span} do not fit {count or high} beams; check narrow_beams and trace_first_index")
+    if len(fitting) > 1:
+        raise LayoutError(f"{span} could be counted from 0 or from 1; set trace_first_index, and check narrow_beams")
+    first = fitting[0]
+    if count is None and 2 * (seen := np.count_nonzero(np.unique(beams) != NO_BEAM)) < counts[first]:
+        raise LayoutError(
+            f"{table.path} lists only {seen} beams, with numbers up to {high}; set narrow_beams if the others exist "
+            "and were never heard, or number the beams without holes"
+        )
+    return first, counts[first]
+
+
+def _passes(
+    table: Table, roles: Roles, slots: Rows, labels: list[str], reading: dict[str, Any]
+) -> tuple[np.ndarray, list[str]]:
+    """The pass of each slot, and their names: by the columns and files or, where none names the passes, by gaps."""
+    passes = slots["pass"]
+    gaps = long_gaps(passes, slots["time"]) if "time" in slots else np.zeros(0, bool)
+    refusals.check_times(table, roles, slots, gaps)
+    refusals.check_passes(table, roles, slots, bool(gaps.any()))
+    one_user = not passes.any() and all(names.words(table.names[column]) & names.USER for column in roles.passes)
+    if gaps.any() and one_user and "pass" not in roles.named:
+        reading["passes_from"] = BY_GAPS
+        return gaps.cumsum(), []
+    sources = ["file"] if len(table.files) > 1 else []
+    if sources := sources + [table.names[column] for column in roles.passes]:
+        reading["passes_from"] = ", ".join(sources)
+    if gaps.any():
+        reading["notes"].append(f"long gaps played across: {np.count_nonzero(gaps):,}")
+    return passes, labels

@@ -1,6 +1,7 @@
 """MATLAB files: wide-beam sweeps in the layout of Ma et al. and Dou et al., or one matrix of powers."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,8 @@ from beam_env.errors import InputError
 from beam_env.matlab_files import read_variables, variable_shapes
 from beam_env.recording import Recording
 from beam_env.settings import Settings
-from beam_env.sources.readers.options import Options
-from beam_env.sources.readers.units import IMPOSSIBLE_DB
+from beam_env.sources.readers.options import BEAM_PAIRS, LayoutError, Options
+from beam_env.sources.readers.units import IMPOSSIBLE_DB, check_only_powers
 from beam_env.user_arrays import check_size
 
 SWEEPS = ("channel", "channel_data2")
@@ -23,20 +24,18 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
     """The trajectories of all files, in the files' order; or the matrix of powers in one file."""
     variables = variable_shapes(files[0])
     if not variables.keys() & {AMPLITUDES, BEST} and all(len(variables.get(name, ())) <= 2 for name in SWEEPS):
-        from beam_env.sources.readers import matrix
-
         if len(files) > 1:
-            raise InputError(f"{path} holds several matrices ({files[0].name}, {files[1].name}, ...); name one of them")
-        flat = [name for name, shape in variables.items() if len(shape) <= 2]
-        return matrix.read(files[0], _variables(files[0], flat), variables, options)
+            raise LayoutError(f"{path} holds several matrices ({files[0].name}, {files[1].name}, ...); name one")
+        return _read_matrix(files[0], variables, options)
     options.allow(f"{path}, which holds wide-beam sweeps")
     parts, size = [], 0
     for file in files:
         parts.append(_read_file(file))
-        check_size(size := size + sum(array.nbytes for array in parts[-1]), path)
+        size += sum(array.nbytes for array in parts[-1])
+        check_size(size, path)
         shapes = [(*sweeps.shape[1:], powers.shape[2]) for sweeps, powers in (parts[0], parts[-1])]
         if shapes[0] != shapes[1]:
-            raise InputError(f"{file} has (slots, wide, narrow) = {shapes[1]}, but {files[0].name} has {shapes[0]}")
+            raise LayoutError(f"{file} has (slots, wide, narrow) = {shapes[1]}, but {files[0].name} has {shapes[0]}")
     sweeps, powers = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     wide, narrow = sweeps.shape[2], powers.shape[2]
     lengths = np.full(len(powers), powers.shape[1])
@@ -70,18 +69,16 @@ def _read_file(file: Path) -> tuple[np.ndarray, np.ndarray]:
     variables = _variables(file, [*SWEEPS, AMPLITUDES, BEST])
     name = next((name for name in SWEEPS if name in variables), " or ".join(SWEEPS))
     for wanted in (name, AMPLITUDES, BEST):
-        if wanted not in variables:
-            raise InputError(f"{file} has no variable {wanted}")
-        if variables[wanted].dtype.kind not in "fiu":
-            raise InputError(f"{file}: {wanted} must hold real numbers, not {variables[wanted].dtype}")
+        if wanted not in variables or variables[wanted].dtype.kind not in "fiu":
+            raise LayoutError(f"{file} has no variable {wanted} of real numbers")
     parts, amplitudes = variables[name], variables[AMPLITUDES]
     if parts.ndim != 4 or len(parts) != 2 or not parts.size:
-        raise InputError(f"{file}: {name} has shape {parts.shape}, not (2, trajectories, slots, wide beams)")
+        raise LayoutError(f"{file}: {name} has shape {parts.shape}, not (2, trajectories, slots, wide beams)")
     count, slots = parts.shape[1:3]
     if amplitudes.ndim != 3 or amplitudes.shape[:2] != (count, slots):
-        raise InputError(f"{file}: {AMPLITUDES} has shape {amplitudes.shape}, not ({count}, {slots}, narrow beams)")
+        raise LayoutError(f"{file}: {AMPLITUDES} has shape {amplitudes.shape}, not ({count}, {slots}, narrow beams)")
     if variables[BEST].shape != (count, slots):
-        raise InputError(f"{file}: {BEST} has shape {variables[BEST].shape}, not ({count}, {slots})")
+        raise LayoutError(f"{file}: {BEST} has shape {variables[BEST].shape}, not ({count}, {slots})")
     if not np.isfinite(parts).all():
         raise InputError(f"{file}: {name} has a value that is not finite")
     amplitudes = np.where(amplitudes > -IMPOSSIBLE_DB, amplitudes, 0)  # NaN and codes such as -999 are unheard
@@ -91,6 +88,36 @@ def _read_file(file: Path) -> tuple[np.ndarray, np.ndarray]:
     strongest = amplitudes.max(-1, keepdims=True)
     powers = (amplitudes / np.where(strongest > 0, strongest, 1)) ** 2
     return (parts[0] + 1j * parts[1]).astype(np.complex64), powers.astype(np.float32)
+
+
+def _read_matrix(path: Path, shapes: dict[str, tuple[int, ...]], options: Options) -> Recording:
+    """The only real matrix, or the one named as the power. Vectors with an entry for each slot are further columns."""
+    from beam_env.sources.readers import log, tables  # pyarrow takes time to load
+
+    arrays = _variables(path, [name for name, shape in shapes.items() if len(shape) <= 2])
+    real = {name: array for name, array in arrays.items() if array.dtype.kind in "fiu"}
+    matrices = [name for name, array in real.items() if array.ndim == 2 and min(array.shape) > 1]
+    chosen = [name for name in matrices if options.trace_columns.get("power", name) == name]
+    if len(chosen) != 1:
+        every = ", ".join(f"{name} ({'x'.join(map(str, shape))})" for name, shape in shapes.items()) or "none"
+        advice = "; choose one with trace_columns power=NAME" if matrices else ""
+        if any(len(shape) > 2 for shape in shapes.values()):
+            advice += f". A third axis may count episodes. If it counts receive beams, these are {BEAM_PAIRS}"
+        raise LayoutError(f"{path} must hold one real matrix of powers [slots, beams], and has: {every}{advice}")
+    name, matrix = chosen[0], real[chosen[0]]
+    rows, columns = matrix.shape
+    if options.narrow_beams is None and columns > rows:
+        readings = f"{rows} slots of {columns} beams, or {columns} slots of {rows} beams"
+        raise LayoutError(f"{path}: {name} could be {readings}; set narrow_beams")
+    if options.narrow_beams == rows != columns:
+        matrix = matrix.T
+    if "power" not in options.trace_columns:
+        check_only_powers(f"{path}, {name}", matrix, f"remove it, or set trace_columns to power={name} if it is one")
+    vectors = {key: array.ravel() for key, array in real.items() if array.size == len(matrix) in array.shape}
+    table = tables.from_arrays(path, vectors | {f"{name}[{beam}]": powers for beam, powers in enumerate(matrix.T)})
+    recording = log.read(table, replace(options, trace_columns=options.trace_columns | {"power": name}))
+    recording.reading["ignored_columns"] += [other for other in shapes if other not in (*vectors, name)]
+    return recording
 
 
 def _variables(file: Path, names: list[str]) -> dict[str, np.ndarray]:

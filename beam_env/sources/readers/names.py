@@ -1,6 +1,7 @@
 """What the name of a column says about it."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from beam_env.sources.readers.units import Stated
@@ -22,7 +23,6 @@ SWEEP = _set("sweep scan snapshot burst report measurement meas round")
 COUNTER = SWEEP | _set("sample step frame sfn slot tick tti iteration packet counter")
 BEAM = _set("beam beams ssb ssbri cri codeword")
 BEST = _set("best optimal serving strongest selected top")
-RANK = BEST | _set("rank order position type")  # as in a list of the strongest beams
 RADIO = _set("nr g l ss csi rs dl unit ghz mmwave narrow pcell")  # as in "5G NR SS-RSRP" and "L1-RSRP"
 POWER = _set("rsrp brsrp rsrps power powers pwr rss strength level")
 RATIO = _set("rssi snr sinr gain gains")  # taken for the power only where no column holds the power itself
@@ -30,6 +30,8 @@ LOSS = _set("loss losses pathloss pl attenuation")
 AMPLITUDE = _set("amplitude amplitudes amp magnitude mag")
 POWER_DETAIL = _set("b p rx received measured signal path value")
 DB, LINEAR = _set("db dbm dbw"), _set("mw w watt watts lin linear")
+
+NO_PASS = BEAM | CLOCK | COUNTER | POWER | RATIO | LOSS | _set("rank order subframe split")  # never name a pass
 
 _KNOWN = ID | PASS | USER | CELL | CLOCK | CLOCK_DETAIL | COUNTER | BEAM | BEST | RADIO | POWER | RATIO | LOSS
 _KNOWN |= POWER_DETAIL | DB | LINEAR | {"tx", "test"}
@@ -41,6 +43,7 @@ def plain(name: str) -> str:
     return "_".join(re.findall(r"[^\W\d_]+|\d+", name.lower()))
 
 
+@lru_cache(maxsize=4096)
 def words(name: str) -> frozenset[str]:
     """The words of a name, without its numbers. Known words that are run together come apart: SSBIndex."""
     found: list[str] = []
@@ -62,6 +65,11 @@ def is_beam(name: str) -> bool:
         or says(name, _set("best"))
         or words(name) in ({"tx", "index"}, {"tx", "idx"}, {"tx", "sector"}, {"csi", "rs", "index"})
     )
+
+
+def is_receive_beam(name: str) -> bool:
+    """Whether a column of this name holds the numbers of the user's beams."""
+    return bool(words(name) & {"rx", "ue", "receive"} and words(name) & BEAM) or says(name, _set("rx"))
 
 
 def power_rank(name: str, numbered: bool) -> int | None:
@@ -105,10 +113,27 @@ def families(names: list[str]) -> list[Family]:
         for number in re.finditer(r"\d{1,9}", name):
             before, after = name[: number.start()], name[number.end() :]
             if (name.strip().isdecimal() or words(name)) and plain(before).split("_")[-1] != "l":  # L1 is a layer
-                key = tuple(word for word in f"{plain(before)}_*_{plain(after)}".split("_") if word not in DB | LINEAR)
-                found.setdefault(tuple(filter(None, key)), []).append((int(number[0]), column, f"{before}*{after}"))
-    return [
-        Family(members[0][2], [member[0] for member in members], [member[1] for member in members])
-        for members in map(sorted, sorted(found.values(), key=len, reverse=True))
-        if len({member[0] for member in members}) > 1
-    ]
+                parts = f"{plain(before)}_*_{plain(after)}".split("_")
+                key = tuple(part for part in parts if part and part not in DB | LINEAR)
+                found.setdefault(key, []).append((int(number[0]), column, f"{before}*{after}"))
+    result = []
+    for members in sorted(found.values(), key=len, reverse=True):
+        numbers, columns, patterns = zip(*sorted(members), strict=True)
+        if len(set(numbers)) > 1:
+            result.append(Family(patterns[0], list(numbers), list(columns)))
+    return result
+
+
+def columns_named(header: list[str], name: str) -> list[int]:
+    """The columns that one entry of `trace_columns` means: a name, names joined by +, or a name with * for a number."""
+    for tidy in (str.strip, plain):
+        found = [column for column, other in enumerate(header) if tidy(other) == tidy(name) != ""]
+        if found and "*" not in name:
+            return found
+    if "+" in name:
+        parts = [columns_named(header, part) for part in name.split("+")]
+        return [column for part in parts for column in part] if all(parts) else []
+    pattern = re.escape(name.strip() if "*" in name else f"{name}[*]").replace(r"\*", r"(\d+)", 1)
+    matches = [re.fullmatch(pattern, other, re.IGNORECASE) for other in header]
+    numbers = {column: int(match[1]) for column, match in enumerate(matches) if match}
+    return sorted(numbers, key=numbers.__getitem__)

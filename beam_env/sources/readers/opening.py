@@ -4,42 +4,53 @@ import re
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.matlab_files import refuse_lfs_pointer
 from beam_env.recording import Recording
-from beam_env.sources.readers import arrays, matlab, rays
-from beam_env.sources.readers.forks import with_working_polars
-from beam_env.sources.readers.options import Options
+from beam_env.settings import Settings
+from beam_env.sources.readers.arrays import passes_file
+from beam_env.sources.readers.options import LayoutError, Options
 from beam_env.user_arrays import check_size
 
-# Of the files in a folder, those of the first kind that it has are read.
-KINDS = ((".mat",), (".npz",), (".npy",), (".csv", ".tsv"), (".parquet", ".pq"), (".txt",))
+_POWERS = 'powers=x, unit="db", axes="slot beam"'
+_CHANNELS = 'channels=x, axes="episode slot row column", order="rows"'
+# For each format: its reader, and an example of how to load it by hand and of the Recording's arguments.
+# Of the files in a folder, those of the first format that it has are read.
+FORMATS = {
+    (".mat",): ("matlab", 'scipy.io.loadmat(FILE)["NAME"]', _POWERS),
+    (".npz",): ("rays", 'numpy.load(FILE)["NAME"]', _CHANNELS),
+    (".npy",): ("arrays", "numpy.load(FILE)", _POWERS),
+    (".csv", ".tsv"): ("layouts", "pandas.read_csv(FILE)[POWER_COLUMNS].to_numpy()", _POWERS),
+    (".parquet", ".pq"): ("layouts", "pandas.read_parquet(FILE)[POWER_COLUMNS].to_numpy()", _POWERS),
+    (".txt",): ("layouts", "numpy.loadtxt(FILE)", _POWERS),
+}
 
-_recent: deque[tuple[Any, int | None, Recording]] = deque(maxlen=4)  # what was asked, with which beams, and the answer
+_recent: deque[tuple[Any, int | None, Recording]] = deque(maxlen=4)  # the files and options, narrow_beams, the result
 
 
 def open_recording(given: Mapping[str, Any]) -> Recording:
-    """The recording that the settings name. It is read once, for as long as its files stay the same.
-
-    `given` holds `traces`, and may hold `trace_unit`, `trace_first_index`, `trace_columns` and `narrow_beams`.
-    """
+    """The recording that the settings name. It is read once, for as long as its files stay the same."""
     path = Path(given["traces"]).expanduser()
     if not path.exists():
         raise InputError(f"traces: there is no file or folder {path}")
     files = files_of(path)
     beams = None if given.get("narrow_beams") is None else int(np.prod(given["narrow_beams"]))
-    options = Options(given.get("trace_unit"), given.get("trace_first_index"), tuple(given.get("trace_columns") or ()))
-    watched = files + [partner for partner in map(arrays.passes_file, files) if partner]
+    sector = tuple(given.get(name, getattr(Settings, name)) for name in ("zenith_deg", "azimuth_deg"))
+    columns = dict(given.get("trace_columns") or ())
+    options = Options(given.get("trace_unit"), given.get("trace_first_index"), columns, sector)
+    watched = files + [partner for partner in map(passes_file, files) if partner]
     key = path, [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in watched], options
-    for asked, asked_beams, recording in tuple(_recent):
-        same_beams = beams == asked_beams or (asked_beams is None and beams == recording.fixed.get("narrow_beams"))
-        if asked == key and (same_beams or recording.kind in ("rays", "sweeps")):
+    for old_key, old_beams, recording in tuple(_recent):
+        same_beams = beams == old_beams or (old_beams is None and beams == recording.fixed.get("narrow_beams"))
+        if old_key == key and (same_beams or recording.kind in ("rays", "sweeps")):
             return recording
-    recording = with_working_polars(_read, path, files, replace(options, narrow_beams=beams))
+    recording = _read(path, files, replace(options, narrow_beams=beams))
     _recent.append((key, beams, recording))
     return recording
 
@@ -56,15 +67,21 @@ def _natural(file: Path) -> list[Any]:
 
 
 def _read(path: Path, files: list[Path], options: Options) -> Recording:
-    for kind in KINDS:
-        if chosen := [file for file in files if file.suffix.lower() in kind]:
-            break
-    else:
-        suffixes = ", ".join(suffix for kind in KINDS for suffix in kind)
-        raise InputError(f"traces: {path} is not, and does not hold, a {suffixes} file")
-    check_size(sum(file.stat().st_size for file in chosen), path)
-    if reader := {".mat": matlab, ".npz": rays, ".npy": arrays}.get(kind[0]):
-        return reader.read(path, chosen, options)
-    from beam_env.sources.readers import tables  # polars is slow to import
-
-    return (tables.read_parquet if ".parquet" in kind else tables.read_text)(path, chosen, options)
+    present = {file.suffix.lower() for file in files}
+    suffixes = next((suffixes for suffixes in FORMATS if present.intersection(suffixes)), ())
+    reader, load, arguments = FORMATS.get(suffixes, ("", "YOUR_ARRAY", _POWERS))
+    files = [file for file in files if file.suffix.lower() in suffixes]
+    check_size(sum(file.stat().st_size for file in files), path)
+    for file in files:
+        refuse_lfs_pointer(file)
+    try:
+        if not files:
+            raise LayoutError(f"traces: {path} is not, and does not hold, a {', '.join(sum(FORMATS, ()))} file")
+        # A reader is imported only when it is needed, since its library takes time to load.
+        return import_module(f"{__package__}.{reader}").read(path, files, options)
+    except LayoutError as error:
+        raise InputError(
+            f"{error}.\nYou can also build the Recording by hand, with the arguments that fit your data:\n"
+            f"x = {load};\ndata = beam_env.Recording({arguments});\n"
+            'data.save("mine.npz")  # then set traces=mine.npz, or traces=data in Python'
+        ) from None

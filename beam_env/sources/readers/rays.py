@@ -2,18 +2,16 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from beam_env.array import shape_of, size_of
+from beam_env.array import ORDERS, Array, cells_of, direction, shape_of, size_of
 from beam_env.errors import InputError
 from beam_env.recording import FORMAT, Recording
+from beam_env.settings import Settings
 from beam_env.sources.readers import saved
-from beam_env.sources.readers.options import Options
+from beam_env.sources.readers.options import LayoutError, Options
 from beam_env.user_arrays import MOST_ANTENNAS, check_size, grid_of
 
 
@@ -22,46 +20,59 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
     options.allow(f"{path}, which says itself what it holds")
     parts, size = [], 0
     for file in files:
-        with _opened(file) as content:
-            check_size(size := size + sum(member.file_size for member in content.zip.infolist()), path)
-            version = content.get("format", 1)
-            if np.array_equal(version, FORMAT):
-                if len(files) > 1:
-                    raise InputError(f"{path} holds several files, and {file.name} is a whole recording; name one")
-                return saved.read(file, content)
-            if not np.array_equal(version, 1):
-                raise InputError(f"{file} has format {version}, and this release reads up to format {FORMAT}")
-            parts.append(_channels(file, content))
-        first, last = ("x".join(map(str, part.shape[2:])) for part in (parts[0], parts[-1]))
-        if first != last:
-            raise InputError(f"{file} has {last} antennas, but {files[0].name} has {first}")
+        try:
+            with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as content:
+                size += sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
+                check_size(size, path)
+                version = content.get("format", 1)
+                if np.array_equal(version, FORMAT) and len(files) == 1:
+                    return saved.read(file, content)
+                channels = content.get("channels", np.zeros(0))
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+            raise InputError(f"{file} is cut short or not an .npz file of plain arrays ({error})") from None
+        if np.array_equal(version, FORMAT):
+            raise InputError(f"{path} holds several files, and {file.name} is a whole recording; name one")
+        if not np.array_equal(version, 1):
+            raise InputError(f"{file} has format {version}, and this release reads up to format {FORMAT}")
+        if channels.ndim not in (3, 4) or channels.dtype.kind != "c" or not channels.size:
+            raise LayoutError(
+                f"{file} must have an array named channels, complex [episodes, slots, antennas] or "
+                "[episodes, slots, rows, columns]"
+            )
+        parts.append(channels)
+        if channels.shape[2:] != parts[0].shape[2:]:
+            raise LayoutError(f"{file} has {channels.shape[2:]} antennas, but {files[0].name} has {parts[0].shape[2:]}")
     antennas = grid_of(f"the antennas of {path}", (1, *parts[0].shape[2:])[-2:], MOST_ANTENNAS)
     if parts[0].ndim == 4:  # the beams of a plane cover a sector, even if it has one row
         antennas = shape_of(antennas)
     lengths = np.concatenate([np.full(len(part), part.shape[1]) for part in parts])
     values = np.concatenate([part.reshape(-1, size_of(antennas)) for part in parts], dtype=np.complex64)
     reading = {"layout": "ray-traced channels", "passes_from": "episode"}
-    return Recording.from_rows("rays", values, lengths, path=path, fixed={"antennas": antennas}, reading=reading)
+    recording = Recording.from_rows("rays", values, lengths, path=path, fixed={"antennas": antennas}, reading=reading)
+    if isinstance(antennas, tuple):
+        _check_order(path, Array(*antennas), recording.values, options)
+    return recording
 
 
-@contextmanager
-def _opened(file: Path) -> Iterator[Any]:
-    try:
-        with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as content:
-            yield content
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
-        raise InputError(f"{file} is cut short or not an .npz file of plain arrays ({error})") from None
-
-
-def _channels(file: Path, content: Any) -> np.ndarray:
-    if "channels" not in content:
-        raise InputError(f"{file} has no array named channels")
-    channels = content["channels"]
-    if channels.ndim not in (3, 4) or channels.dtype.kind != "c" or not channels.size:
-        raise InputError(
-            f"{file}: channels must be complex [episodes, slots, antennas] or [episodes, slots, rows, columns], "
-            f"not {channels.dtype} {channels.shape}"
+def _check_order(path: Path, array: Array, channels: np.ndarray, options: Options) -> None:
+    """Refuse channels whose best beam is over 3 dB stronger if their elements are taken in another tool's order."""
+    grid = array.rows, 2 * array.columns
+    directions = []
+    for sector in {options.sector, (Settings.zenith_deg, Settings.azimuth_deg)}:
+        low, high = np.radians(sector).T
+        directions.append(direction(*(low + (high - low) * (cells_of(grid) + 0.5) / grid).T))
+    beams = array.beams(np.concatenate(directions), array.shape)
+    sample = channels[:: len(channels) // 512 + 1]
+    best_db = {}
+    for order in ORDERS:
+        amplitudes = np.abs(array.from_order(sample, order).reshape(sample.shape) @ beams)
+        best_db[order] = 20 * np.log10(amplitudes.max(-1) + 1e-30).mean()
+    order = max(ORDERS, key=best_db.__getitem__)
+    if (gain_db := best_db[order] - best_db["rows"]) > 3:
+        raise LayoutError(
+            f"{path} does not state the order of its elements, and the best beam is {gain_db:.1f} dB stronger in the "
+            f"order {order!r} than row by row. Check that its last two axes are the array's rows and columns, and "
+            f"state the order: Recording(channels=x.reshape(*x.shape[:2], -1), antennas={array.shape}, order=...)"
         )
-    return channels

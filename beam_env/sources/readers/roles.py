@@ -1,18 +1,16 @@
 """Which columns of a table hold the pass, the time, the beam and the power."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
-from beam_env.errors import InputError, unknown
-from beam_env.settings import ROLES
+from beam_env.errors import InputError
 from beam_env.sources.readers import names
-from beam_env.sources.readers.cells import sample_numbers, sample_texts
+from beam_env.sources.readers.cells import Table
 from beam_env.sources.readers.clock import cell_kind
-from beam_env.sources.readers.names import Family, families, plain, power_rank, says, words
-from beam_env.sources.readers.options import NONE, Options
-from beam_env.sources.readers.table import Table
+from beam_env.sources.readers.names import Family, columns_named, families, plain, power_rank, says, words
+from beam_env.sources.readers.options import BEAM_PAIRS, NONE, LayoutError, Options
 
 
 @dataclass
@@ -23,56 +21,45 @@ class Roles:
     whose power stands in the matching power column.
     """
 
-    named: frozenset[str]  # the roles that the user has set, which are not doubted
-    passes: list[int] = field(default_factory=list)
-    time: list[int] = field(default_factory=list)
-    beams: list[int] = field(default_factory=list)
-    powers: list[int] = field(default_factory=list)
-    split: list[int] = field(default_factory=list)
+    named: frozenset[str]  # the roles that the user has set, which are taken as they are
+    passes: list[int]
+    time: list[int]
+    beams: list[int]
+    powers: list[int]
+    split: list[int]
+    ignored: list[int]  # the columns that have no role
+    cells: list[int]  # those of them that name a base station's cell
 
-    def ignored(self, table: Table) -> list[int]:
-        """The columns that have no role."""
-        used = {*self.passes, *self.time, *self.beams, *self.powers, *self.split}
-        return [column for column in range(len(table.names)) if column not in used]
+    @property
+    def columns(self) -> dict[str, list[int]]:
+        """The columns of each role, by its name in `trace_columns`."""
+        return {"pass": self.passes, "time": self.time, "beam": self.beams, "power": self.powers, "split": self.split}
 
 
 def find_roles(table: Table, options: Options) -> Roles:
     """The roles that `trace_columns` names, and the others as the header says."""
     if not any(table.names):
         options.allow(f"{table.path}, which has no header; add one", "trace_unit", "trace_first_index")
-        every = list(range(len(table.names)))
-        return Roles(frozenset(), beams=every) if len(every) == 1 else Roles(frozenset(), powers=every)
+        beams, powers = ([0], []) if len(table.names) == 1 else ([], list(range(len(table.names))))
+        return Roles(frozenset(), [], [], beams, powers, [], [], [])
     named = _named(table, options)
     taken = {column for columns in named.values() for column in columns}
     free = ["" if column in taken else name for column, name in enumerate(table.names)]
     beams, powers = _beams_and_powers(table, free, named)
     free = ["" if column in {*beams, *powers} else name for column, name in enumerate(free)]
     passes = named["pass"] if "pass" in named else _passes(table, free)
-    time = named["time"] if "time" in named else next(iter(time_candidates(table, free)), [])
+    time = named["time"] if "time" in named else _time(table, free)
     split = named["split"] if "split" in named else [c for c, name in enumerate(free) if plain(name) == "split"]
     if len(split) > 1:
         raise InputError(f"{table.path}: the split must be one column, not {table.spell(split)}")
-    return Roles(frozenset(named), passes, time, beams, powers, split)
-
-
-def columns_named(header: list[str], name: str) -> list[int]:
-    """The columns that one entry of `trace_columns` means: a name, names joined by +, or a name with * for a number."""
-    for same in (str.strip, plain):
-        if "*" not in name and (found := [c for c, other in enumerate(header) if same(other) == same(name) != ""]):
-            return found
-    if "+" in name:
-        parts = [columns_named(header, part) for part in name.split("+")]
-        return [column for part in parts for column in part] if all(parts) else []
-    pattern = re.escape(name.strip() if "*" in name else f"{name}[*]").replace(r"\*", r"(\d+)", 1)
-    matches = [(re.fullmatch(pattern, other, re.IGNORECASE), column) for column, other in enumerate(header)]
-    return [column for _, column in sorted((int(match[1]), column) for match, column in matches if match)]
+    ignored = sorted(set(range(len(free))) - {*passes, *time, *beams, *powers, *split})
+    cells = [column for column in ignored if says(free[column], names.CELL, names.ID | names.RADIO | {"physical"})]
+    return Roles(frozenset(named), passes, time, beams, powers, split, ignored, [] if "pass" in named else cells)
 
 
 def _named(table: Table, options: Options) -> dict[str, list[int]]:
     named: dict[str, list[int]] = {}
-    for role, name in options.trace_columns:
-        if role not in ROLES:
-            raise unknown("role in trace_columns", role, ROLES)
+    for role, name in options.trace_columns.items():
         columns = columns_named(table.names, name)
         if not columns and name.lower() != NONE:
             every = table.spell(range(len(table.names)))
@@ -81,11 +68,12 @@ def _named(table: Table, options: Options) -> dict[str, list[int]]:
             raise InputError(f"trace_columns: {table.path} has several columns named {name!r}; rename one")
         if shared := [column for others in named.values() for column in others if column in columns]:
             raise InputError(f"trace_columns gives two roles to {table.spell(shared)}")
-        named[role] = named.get(role, []) + columns
+        named[role] = columns
     return named
 
 
 def _beams_and_powers(table: Table, free: list[str], named: dict[str, list[int]]) -> tuple[list[int], list[int]]:
+    """The columns of beam numbers and of powers. `free` has the names of the columns that have no role yet."""
     numbered = families(free)
     in_family = {column for family in numbered for column in family.columns}
     single = ["" if column in in_family else name for column, name in enumerate(free)]
@@ -111,7 +99,9 @@ def _beams_and_powers(table: Table, free: list[str], named: dict[str, list[int]]
             choice = _surest(table, "beam", single, ranks)
             beams = [] if choice is None else [choice]
         if not beams:
-            raise InputError(
+            several = [name for name in free if words(name) & names.BEAM and "power" not in named]
+            _surest(table, "beam", several, [0] * len(several))
+            raise LayoutError(
                 f"{table.path} has no header that names the beams: expected columns beam_0, beam_1, ... of powers, or "
                 f"a column beam, with or without a column power. It has {table.spell(range(len(table.names)))}; name "
                 "them with trace_columns, as beam=NAME,power=NAME or as power=NAME_* for numbered columns"
@@ -120,7 +110,7 @@ def _beams_and_powers(table: Table, free: list[str], named: dict[str, list[int]]
             choice = _surest(table, "power", single, quantities, ", or power=none if the rows are best beams")
             powers = None if choice is None else [choice]
     if beams and len(beams) != len(powers or [0]):
-        raise InputError(
+        raise LayoutError(
             f"{table.path}: each beam column ({table.spell(beams)}) needs one power column "
             f"({table.spell(powers or []) or 'none'}); check trace_columns"
         )
@@ -132,7 +122,7 @@ def _lists_beams(table: Table, family: Family, numbered: list[Family], powers: l
     partners = [other for other in numbered if other.numbers == family.numbers and other != family]
     if not names.is_beam(family.pattern) or not (partners or powers):
         return False
-    values = sample_numbers(table, family.columns)
+    values = table.sample_numbers(family.columns)
     return bool(words(family.pattern) & names.ID) or not ((values > np.floor(values)) | (values < -1)).any()
 
 
@@ -142,7 +132,9 @@ def _surest(table: Table, role: str, choices: list[str], ranks: list[int | None]
     best = [place for place, rank in enumerate(ranks) if rank == lowest]
     if len(best) > 1:
         first, second = (choices[place] for place in best[:2])
-        raise InputError(
+        if "*" in first and re.search(r"\d", first) and {"rx"} < words(first) & {"rx", "tx", *names.BEAM}:
+            raise LayoutError(f"{table.path}: columns such as {first} are {BEAM_PAIRS}")
+        raise LayoutError(
             f"{table.path}: {first} and {second} could both be the {role}; set trace_columns to {role}={first} or "
             f"{role}={second}{more}"
         )
@@ -152,7 +144,7 @@ def _surest(table: Table, role: str, choices: list[str], ranks: list[int | None]
 def _check_numbering(table: Table, powers: list[int], others: list[str]) -> None:
     """Refuse power columns whose names or places do not give each beam's number."""
     if table.ragged & set(powers):
-        raise InputError(
+        raise LayoutError(
             f"{table.path}: the lists in {table.names[powers[0]].rpartition('[')[0]} differ in length, so a place in "
             "them names no beam; fill them with NaN, or name a column of lists of beams with trace_columns beam=NAME"
         )
@@ -161,7 +153,7 @@ def _check_numbering(table: Table, powers: list[int], others: list[str]) -> None
         strays = [name for name in others if re.findall(r"\d+", name) in ([str(first - 1)], [str(first + count)])]
         strays = [name for name in strays if power_rank(name, numbered=True) == 0 and words(name) & names.BEAM]
         if first > 1 or family.numbers != list(range(first, first + count)) or strays:
-            raise InputError(
+            raise LayoutError(
                 f"{table.path}: the beams' columns {family.pattern} must be named alike, and numbered from 0 or 1, "
                 "each once; add an empty column for a beam that was never heard, or choose among several sets with "
                 "trace_columns power=NAME_*"
@@ -171,19 +163,17 @@ def _check_numbering(table: Table, powers: list[int], others: list[str]) -> None
 def _passes(table: Table, free: list[str]) -> list[int]:
     """All columns that name a pass or a user: the rows of one pass agree in every one of them."""
     passes = [column for column, name in enumerate(free) if says(name, names.PASS, names.ID | {"test"})]
-    users = [
-        c for c, name in enumerate(free) if says(name, names.USER, names.ID | {"c"}) and len(sample_texts(table, c))
-    ]
+    users = [c for c, name in enumerate(free) if says(name, names.USER, names.ID | {"c"}) and table.sample_texts(c)]
     # A user's RNTI changes at every handover, so any other name is better.
     lasting = [column for column in users if not words(free[column]) & {"rnti", "crnti"}]
     return passes + (lasting if passes or lasting else users)
 
 
-def time_candidates(table: Table, free: list[str]) -> list[list[int]]:
-    """The columns, or pairs of a date and a time of day, that could give the order: the likeliest first."""
+def _time(table: Table, free: list[str]) -> list[int]:
+    """The column, or the pair of a date and a time of day, that most likely gives the order."""
     ranked, days = [], []
     for column, name in enumerate(free):
-        if not name or not (distinct := sample_texts(table, column).n_unique()):
+        if not name or not (distinct := len(set(table.sample_texts(column)))):
             continue
         kind = cell_kind(table, column)
         if says(name, names.CLOCK, names.CLOCK_DETAIL | names.COUNTER | names.ID):
@@ -197,4 +187,7 @@ def time_candidates(table: Table, free: list[str]) -> list[list[int]]:
             ranked.append((1 if words(name) & names.SWEEP else 2, -distinct, column, kind))
         elif distinct > 1 and kind == "number" and plain(name) in ("index", "idx", "row"):
             ranked.append((4, -distinct, column, kind))
-    return [[*days[:1], column] if kind == "time of day" else [column] for _, _, column, kind in sorted(ranked)]
+    if not ranked:
+        return []
+    _, _, column, kind = min(ranked)
+    return [*days[:1], column] if kind == "time of day" else [column]

@@ -4,10 +4,9 @@ The rows are sorted by pass and by time. A sweep is one slot, and lists no beam 
 """
 
 import numpy as np
-import polars as pl
 
-from beam_env.sources.readers.numbering import NO_BEAM
-from beam_env.sources.readers.order import changes
+from beam_env.sources.readers.cells import NO_BEAM
+from beam_env.sources.readers.passes import changes
 
 SAMPLE_ROWS = 500_000  # these decide how the sweeps are told apart
 BLOCK_ROWS = 2**20
@@ -94,12 +93,13 @@ def _pause(passes: np.ndarray, time: np.ndarray, beams: np.ndarray) -> float | N
 
 def first_repeat(slots: np.ndarray, beams: np.ndarray) -> tuple[int, int] | None:
     """The first two rows that list one beam in one slot, if any do. `beams` is [rows, columns]."""
-    keys = pl.Series(((slots.astype(np.int64)[:, None] << 32) + beams).ravel())
-    repeats = ~keys.is_first_distinct().to_numpy() & (beams != NO_BEAM).ravel()
+    keys = ((slots.astype(np.int64)[:, None] << 32) + beams).ravel()
+    order = keys.argsort(kind="stable")
+    repeats = ~changes(keys[order]) & (beams.ravel()[order] != NO_BEAM)
     if not repeats.any():
         return None
-    later = int(repeats.argmax())
-    return (keys == keys[later]).arg_true()[0] // beams.shape[1], later // beams.shape[1]
+    place = repeats.argmax()
+    return order[place - 1] // beams.shape[1], order[place] // beams.shape[1]
 
 
 def spread(slots: np.ndarray, beams: np.ndarray, powers: np.ndarray, first: int, count: int) -> np.ndarray | None:
@@ -108,8 +108,7 @@ def spread(slots: np.ndarray, beams: np.ndarray, powers: np.ndarray, first: int,
     for start in range(0, len(slots), BLOCK_ROWS):
         block = slice(start, start + BLOCK_ROWS)
         named = beams[block] != NO_BEAM
-        matrix.ravel()[(slots[block, None].astype(np.int64) * count + beams[block] - first)[named]] = powers[block][
-            named
-        ]
+        cells = slots[block, None].astype(np.int64) * count + beams[block] - first
+        matrix.ravel()[cells[named]] = powers[block][named]
         listed += int(named.sum())
     return np.maximum(matrix, 0, out=matrix) if np.count_nonzero(matrix >= 0) == listed else None

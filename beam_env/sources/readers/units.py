@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.sources.readers.options import LayoutError
+from beam_env.user_arrays import MOST_BEAMS
 
 FAINT_DB = 2.0  # no beam sweep in dB stays within this of 0 dB
 IMPOSSIBLE_DB = 200.0  # nor does one go beyond this
 FAR_DB = 20.0  # 0 is no measurement if all other values lie this far below it
 HIGH_CODES = (255, 999, 999.9, 9999, 9999.9, 32767, 65535, 99999, 999999, 2**31 - 1, 2**32 - 1)
 DBM_CODES = (99, 127)  # these are codes only among negative values
-MOST_BEAMS = 1024
-BLOCK_CELLS = 2**20
+BLOCK_CELLS = 2**18
 
 Place = Callable[[int, int], str]  # names the cell at a row and a column, for a message
 
@@ -27,14 +28,41 @@ class Stated(NamedTuple):
     unnamed: bool = False  # nothing says that the numbers are powers at all
 
 
+def check_only_powers(path: object, values: np.ndarray, advice: str, is_table: bool = True) -> None:
+    """Refuse columns without names if one holds whole numbers among fractions or, in a table, dates or a counter."""
+    values = values[:20_000]
+    high, low = np.fmax.reduce(values), np.fmin.reduce(values)
+    whole = ~(values > np.floor(values)).any(0)
+    odd = whole & (high > low) & (whole.mean() <= 0.5)
+    if is_table:
+        dated = low >= 1e9  # as any Unix time since 2001 is
+        odd |= dated & (dated.mean() <= 0.5)
+        steps = np.diff(values[:, 0])
+        rises = high[0] > low[0] and (steps >= 0).all()
+        counts = rises and (whole[0] or (len(steps) > 2 and np.allclose(steps, steps[0], rtol=0.05)))
+        odd[0] |= counts or np.isnan(high[0])
+    else:
+        odd &= np.isfinite(values).sum(0) >= 8  # a few powers may be whole by chance
+    if odd.any():
+        raise LayoutError(
+            f"{path}: column {odd.argmax() + 1} could be a time, a pass or a label, not a power; {advice}"
+        )
+
+
 def linear_powers(
-    path: object, values: np.ndarray, stated: Stated, given: str | None, place: Place, slots: np.ndarray | None = None
+    path: object,
+    values: np.ndarray,
+    stated: Stated,
+    given: str | None,
+    place: Place | None = None,
+    slots: np.ndarray | None = None,
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Linear float32 powers with 0 for every unheard beam, and a note of the unit and the codes that were found.
 
     `values` is float64 [rows, columns] with NaN for a blank, and is overwritten. `given` is the setting `trace_unit`.
     Each row is a slot, unless `slots` gives the slot of each.
     """
+    place = place or (lambda row, column: f"{path}, row {row + 1}, column {column + 1}")
     if stated.unit and given and stated.unit != given:
         raise InputError(f"{path} says that its powers are {stated.unit}, but trace_unit is {given!r}")
     if stated.loss:
@@ -45,7 +73,9 @@ def linear_powers(
     else:
         unit, reason = _only_unit(path, values, stated)
     if stated.loss:
-        _negate_losses(path, values, unit)
+        if unit != "db" or ((values < 0) & (values > -IMPOSSIBLE_DB)).sum() > (values > 0).sum():
+            raise LayoutError(f"{path}: losses must be positive and in dB; if higher is better, name them as gains")
+        np.negative(values, out=values)
     unheard = _db_codes(path, values, stated, place, slots) if unit == "db" else _linear_codes(values, place)
     codes = np.unique(values[unheard][:BLOCK_CELLS])[:8] * (-1 if stated.loss else 1) + 0.0
     values[unheard] = np.nan
@@ -68,7 +98,7 @@ def _only_unit(path: object, values: np.ndarray, stated: Stated) -> tuple[str, s
         return "db", f"values lie below -{FAINT_DB:g}"
     largest = np.fmax.reduce(values, axis=None)
     if stated.unnamed and low >= -1 and 1 < largest <= MOST_BEAMS and not (values > np.floor(values)).any():
-        raise InputError(
+        raise LayoutError(
             f"{path}: whole numbers from {low:g} to {largest:g} with no unit could be powers, or the indices of best "
             "beams; for powers set trace_unit to 'db' or 'linear', and for indices give one column of them, in time "
             "order, with trace_columns beam=NAME"
@@ -81,17 +111,9 @@ def _only_unit(path: object, values: np.ndarray, stated: Stated) -> tuple[str, s
             return "linear", f"values lie between 0 and {FAINT_DB:g}"
         if second > IMPOSSIBLE_DB or (high > IMPOSSIBLE_DB and second <= FAINT_DB):
             return "linear", f"values lie above {IMPOSSIBLE_DB:g}"
-    raise InputError(
+    raise LayoutError(
         f"{path}: powers from {low:g} to {high:g} could be in dB or linear; set trace_unit to 'db' or 'linear'"
     )
-
-
-def _negate_losses(path: object, values: np.ndarray, unit: str | None) -> None:
-    if unit != "db" or np.count_nonzero((values < 0) & (values > -IMPOSSIBLE_DB)) > np.count_nonzero(values > 0):
-        raise InputError(
-            f"{path}: losses must be positive and in dB; if higher values are better, name the columns as gains"
-        )
-    np.negative(values, out=values)
 
 
 def _linear_codes(values: np.ndarray, place: Place) -> np.ndarray:
@@ -112,16 +134,14 @@ def _db_codes(path: object, values: np.ndarray, stated: Stated, place: Place, sl
     if silent.any():
         silent &= _in_each_slot((values > lowest) & ~codes, slots) == 0
         codes |= floor & (silent if slots is None else silent[slots])[:, None]
-    if not (values >= 0).any():
-        return codes
     top = values.max(where=(values < 0) & ~codes, initial=-np.inf)
-    if top == -np.inf:
+    if top == -np.inf or not (values >= 0).any():
         return codes
     if top <= -FAR_DB:
         codes |= _among(values, DBM_CODES)
     if (positive := (values > 0) & ~codes).any():
-        rare = np.count_nonzero(_in_each_slot(positive, slots)) <= 0.1 * len(_in_each_slot(positive, slots))
-        if rare and top <= -2 * FAR_DB:
+        is_rare = (_in_each_slot(positive, slots) > 0).mean() <= 0.1
+        if is_rare and top <= -2 * FAR_DB:
             _refuse(positive, values, place, f"stands among powers of at most {top:g} dB; blank or correct it")
         return codes
     zeros = values == 0
@@ -132,7 +152,7 @@ def _db_codes(path: object, values: np.ndarray, stated: Stated, place: Place, sl
     if counts.min() == np.median(counts) == 1 and not stated.absolute and not stated.loss:
         if top > -2 * FAR_DB:
             return codes
-        raise InputError(
+        raise LayoutError(
             f"{path}: the 0 in every slot could be its best beam, or an unheard one, since all else is at most "
             f"{top:g} dB; for unheard beams blank it or write dBm in the header, and for best beams add 1 to all values"
         )

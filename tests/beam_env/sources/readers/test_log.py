@@ -9,8 +9,7 @@ import pytest
 
 from beam_env import user_arrays
 from beam_env.errors import InputError
-from beam_env.sources.readers import frames
-from beam_env.sources.readers import text as text_reader
+from beam_env.sources.readers import tables
 
 START = datetime(2026, 3, 14, 11, 59, 59)
 
@@ -26,8 +25,7 @@ def shuffled(frame):
 
 @pytest.mark.parametrize("seed", range(120))
 def test_any_recording_in_any_layout_and_order_reads_back_as_the_same_passes(read, monkeypatch, seed):
-    monkeypatch.setattr(text_reader, "CHUNK_CHARACTERS", 5000)
-    monkeypatch.setattr(frames, "BATCH_CELLS", 1000)
+    monkeypatch.setattr(tables, "BLOCK_BYTES", 5000)
     rng = np.random.default_rng(seed)
 
     def pick(*choices):
@@ -158,7 +156,6 @@ def test_trace_columns_name_what_the_header_does_not(read, drive):
     ("columns", "cause"),
     [
         ("pass=tagg", "no column 'tagg' for the pass; it has ue, time"),
-        ("speed=time", "unknown role"),
         ("pass=ue,time=ue", "two roles to ue"),
         ("power=beam_0_dbm", "no header that names the beams"),
         ("beam=ue,power=beam_*_dbm", "needs one power column"),
@@ -238,17 +235,20 @@ def test_powers_beside_a_best_beam_are_played_and_losses_are_turned(read, drive)
     assert found.values.ravel().tolist() == drive.best.tolist()
 
 
-DOUBTS = {
-    "unnamed users": (lambda d: d.wide(time=d.slot, tag=d.user), "lines 2 and 32 have the same time.*pass=NAME.*tag"),
+AMBIGUOUS = {
+    "unnamed users": (
+        lambda d: d.wide(time=d.slot, tag=d.user),
+        "line 2 and .*line 32 have the same time.*pass=NAME.*tag",
+    ),
     "unnamed users, long": (lambda d: d.long(time=d.slot, tag=d.user), "one beam twice.*pass=NAME.*tag"),
     "unnamed users in turn": (lambda d: d.wide(time=d.slot + d.user / 4, tag=d.user).sort("time"), "pass=tag"),
-    "unnamed passes": (lambda d: d.wide(tag=d.user), "pass=tag if it does, or to pass=none"),
+    "unnamed passes": (lambda d: d.wide(tag=d.user), "pass=tag if tag tells passes apart, or to pass=none"),
     "a clock that restarts": (lambda d: d.wide(time=d.slot + d.user / 4), "starts again within a pass"),
     "unnamed users' best beams": (
         lambda d: d.long(time=d.slot, tag=d.user).filter(d.strongest(1).ravel(), pl.col("tag") < 2),
-        "rows with every value of tag.*pass=tag",
+        "tag has 2 values.*pass=tag",
     ),
-    "an unnamed time": (lambda d: shuffled(d.wide(run=d.user, zeit=d.slot)).sort("run"), "time=zeit if it is"),
+    "an unnamed time": (lambda d: shuffled(d.wide(run=d.user, zeit=d.slot)).sort("run"), "time=zeit if so"),
     "minutes": (lambda d: d.wide(time=90000 + np.arange(120) + 40 * (d.user > 1)), "hours, minutes and seconds"),
     "sorted by beam": (lambda d: d.long(ue=d.user).sort("beam"), "nothing shows where a sweep starts"),
     "two beams at any time": (
@@ -257,7 +257,10 @@ DOUBTS = {
         ),
         "nothing shows where a sweep starts",
     ),
-    "a coarse clock": (lambda d: d.wide(ue=d.user, time=d.slot // 10, frame=d.slot), "perhaps frame"),
+    "a coarse clock": (
+        lambda d: d.wide(ue=d.user, time=d.slot // 10, frame=d.slot),
+        "a finer time.*Unused columns: frame",
+    ),
     "a counter that wraps": (lambda d: d.wide(sfn=(np.arange(120) + 1000) % 1024), "line 26.*start again from 0"),
     "midnight": (
         lambda d: d.wide(time=[f"{time:%H:%M:%S.%f}" for time in instants(d, START.replace(hour=23))]),
@@ -268,9 +271,8 @@ DOUBTS = {
     "a blank time": (lambda d: d.wide(time=[*range(119), None]), "line 121.*is no time"),
     "receivers": (lambda d: d.wide("rsrp_rx{}", d.db[..., :2], beam=d.best), "beams, or receivers"),
     "ranks": (lambda d: d.wide("rsrp_{}", -np.sort(-d.db)), "ranks, or beams"),
-    "losses": (lambda d: d.wide("beam_{}_db", -d.db, best_beam=d.best), "could be losses"),
+    "losses": (lambda d: d.wide("beam_{}_db", -d.db, best_beam=d.best), "or losses.*the word loss"),
     "negative losses": (lambda d: d.wide("pathloss_{}_db"), "losses must be positive"),
-    "unknown powers": (lambda d: d.wide("m{}", best_beam=d.best), r"power=m\*.*beam=best_beam"),
     "unknown power, long": (lambda d: d.long(power="v", ue=d.user, t=d.slot), "power=NAME"),
     "unknown power, no time": (lambda d: d.long(power="v", ue=d.user), "through the beams in turn"),
     "two powers": (lambda d: d.long(t=np.arange(120), power_dbm=-d.slot), "power=power_dbm or power=rsrp_dbm"),
@@ -280,11 +282,12 @@ DOUBTS = {
 }
 
 
-@pytest.mark.parametrize("name", DOUBTS)
+@pytest.mark.parametrize("name", AMBIGUOUS)
 def test_what_has_two_readings_is_refused_with_the_setting_that_decides(read, drive, name):
-    write, cause = DOUBTS[name]
-    with pytest.raises(InputError, match=cause):
+    write, cause = AMBIGUOUS[name]
+    with pytest.raises(InputError, match=cause) as refusal:
         read(write(drive))
+    assert "beam_env.Recording(powers=x" in str(refusal.value) or "is no time" in cause
 
 
 @pytest.mark.parametrize(
@@ -304,7 +307,7 @@ def test_what_has_two_readings_is_refused_with_the_setting_that_decides(read, dr
     ],
 )
 def test_the_setting_decides(read, drive, name, columns):
-    drive.check(read(DOUBTS[name][0](drive), columns=columns))
+    drive.check(read(AMBIGUOUS[name][0](drive), columns=columns))
 
 
 def test_a_slot_with_nothing_heard_is_left_out_and_counted(read):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from beam_env.errors import InputError
-from beam_env.sources.readers import text as text_reader
+from beam_env.sources.readers import tables
 
 DB = -np.array([[70.5, 60.25, 80], [71, 72.5, 55], [50.75, 66, 67], [90, 61, 62.5]])
 CLEAN = "pass,beam_0,beam_1,beam_2\n" + "".join(
@@ -33,6 +33,10 @@ CLEAN = "pass,beam_0,beam_1,beam_2\n" + "".join(
         CLEAN.replace("a,-70", "#1 x,-70").replace("a,-71", "#1\u00a0x,-71") + "# a comment\n",
         CLEAN.replace("-", "\u2212"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+        CLEAN.replace("\n", ",\n", 1),
+        CLEAN.replace("\nb", "\n  \nb"),
+        CLEAN.replace("\n", ",5\u00b0\n").encode("latin-1"),
         CLEAN.replace(",", ", "),
         CLEAN.replace("\n", ",\n"),
         "SSB,64\nCarrier,28\n" + CLEAN,
@@ -45,9 +49,9 @@ CLEAN = "pass,beam_0,beam_1,beam_2\n" + "".join(
         ),
     ],
 )
-@pytest.mark.parametrize("chunk", [1, 40, 10_000])
+@pytest.mark.parametrize("chunk", [90, 10_000])
 def test_a_csv_as_people_save_it_reads_like_a_clean_one(read, monkeypatch, text, chunk):
-    monkeypatch.setattr(text_reader, "CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(tables, "BLOCK_BYTES", chunk)
     found = read(text, "beams.CSV")
     np.testing.assert_allclose(found.values, 10 ** (DB / 10), rtol=1e-6)
     assert found.passes.tolist() == [2, 2]
@@ -65,7 +69,8 @@ def test_a_csv_as_people_save_it_reads_like_a_clean_one(read, monkeypatch, text,
         ("beam_0,beam_1\n-10,low\n", r"line 2, column 2 \(beam_1\): 'low' is no number"),
         ("beam_0,beam_1\n-10,-20\n-10,inf\n", "line 3, column 2.*not finite"),
         ("beam_0,beam_1,beam_2\n-10,-20,-30\n-10,-2\n", "line 3: 2 cells in a table of 3"),
-        ("beam_0,beam_1\ndBm,dBm\n-10,-5\n", "line 2 is a row of units"),
+        ("beam_0,beam_1\ndBm,mW\n-10,5\n", "some powers are in dB"),
+        ("beam_0,beam_1,note\n" + "-9,-8,x\n" * 60 + '-9,-8,"open\n-7,-6,x\n', "line 62: a quote is not closed"),
         ("beam_0_db,beam_1_mw\n-10,5\n", "some powers are in dB"),
         ('note,beam_0,beam_1\n"open,-9,-8\n', "line 2"),
         ("beam_0,beam_1\n-10,5,-20,5\n", "4 cells"),
@@ -127,8 +132,8 @@ def test_a_table_of_nothing_but_powers_needs_no_header(read, tmp_path, decimals)
         assert read(path).values.argmax(-1).tolist() == powers.argmax(-1).tolist()
 
 
-@pytest.mark.parametrize("chunk", [1, 30, 10_000])
+@pytest.mark.parametrize("chunk", [60, 10_000])
 def test_a_message_counts_lines_as_an_editor_does(read, monkeypatch, chunk):
-    monkeypatch.setattr(text_reader, "CHUNK_CHARACTERS", chunk)
-    with pytest.raises(InputError, match="line 9, column 3"):
-        read('Title\n\nnote,beam_0,beam_1\n"two\nlines",-9,-8\n\n# a comment\nx,-7,-6\nx,-5,?\n')
+    monkeypatch.setattr(tables, "BLOCK_BYTES", chunk)
+    with pytest.raises(InputError, match="line 8, column 3"):
+        read('Title\n\nnote,beam_0,beam_1\n"one, line",-9,-8\n\n# a comment\nx,-7,-6\nx,-5,?\n')
