@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -93,11 +94,10 @@ class Clock:
                 return np.column_stack(np.broadcast_arrays(seconds, epoch))[encoded.indices]
         found = pc.extract_regex(texts, _INSTANT)
 
-        def field(name: str, before: str = "") -> pa.Array:
-            return pc.binary_join_element_wise(before, pc.struct_field(found, name), "")
+        field = partial(pc.struct_field, found)
 
         def number(name: str, before: str = "0") -> np.ndarray:
-            return np.asarray(field(name, before).cast(pa.float64()))
+            return np.asarray(pc.binary_replace_slice(field(name), 0, 0, before).cast(pa.float64()))
 
         half = np.asarray(pc.index_in(pc.utf8_lower(field("half")), pa.array(["am", "pm"])), float)
         hour = np.where(np.isnan(half), number("hour"), number("hour") % 12 + 12 * half)

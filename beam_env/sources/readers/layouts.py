@@ -37,7 +37,8 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
         recording.reading["ignored_files"] = sorted(file.name for file in set(files) - set(slot_files))
         return recording
     heads = [tables.read_head(file) for file in files]
-    official = [(head, *row) for head in heads for row in head.rows.items() if plain(POWERS) in map(plain, row[1])]
+    rows = [(head, line, cells) for head in heads for line, cells in head.rows.items()]
+    official = [(head, line, cells) for head, line, cells in rows if plain(POWERS) in map(plain, cells)]
     if len({head.path for head, _, _ in official}) > 1:
         raise LayoutError(f"{path} holds several of DeepSense's scenarios; name one")
     if official:

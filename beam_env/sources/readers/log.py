@@ -74,7 +74,8 @@ def _load(table: Table, roles: Roles) -> tuple[Rows, list[str]]:
     for column in roles.split:
         numbers, words = labels[column].finish(rows.pop(column))
         rows["split"] = np.array([SPLIT_WORDS.get(word.lower(), -1) for word in words], np.int8)[numbers]
-        if rows["split"][row := rows["split"].argmin()] < 0:
+        row = rows["split"].argmin()
+        if rows["split"][row] < 0:
             raise InputError(
                 f"{table.place(lines[row], column)}: the split must be train, val, validation or test, not "
                 f"{words[numbers[row]]!r}; or set trace_columns to split=none to ignore this column"
@@ -152,7 +153,8 @@ def _slot_starts(table: Table, roles: Roles, rows: Rows, reading: dict[str, Any]
     inside = ~changes(rows["pass"])
     if "time" in rows and (repeats := inside & ~changes(rows["time"])).any():
         if "time" in roles.named or not rows["pass"].any() or (repeats != inside).any():
-            raise refusals.repeated(table, roles, rows["lines"][repeats.argmax() - 1 :][:2], "have the same time")
+            row = repeats.argmax()
+            raise refusals.repeated(table, roles, rows["lines"][[row - 1, row]], "have the same time")
         roles.time = []  # it only says when each pass began
         del rows["time"]
     return np.ones(len(inside), bool)

@@ -31,6 +31,7 @@ AMPLITUDE = _set("amplitude amplitudes amp magnitude mag")
 POWER_DETAIL = _set("b p rx received measured signal path value")
 DB, LINEAR = _set("db dbm dbw"), _set("mw w watt watts lin linear")
 
+TAG = _set("id uid tag name")  # a column with such a word may name passes
 NO_PASS = BEAM | CLOCK | COUNTER | POWER | RATIO | LOSS | _set("rank order subframe split")  # never name a pass
 
 _KNOWN = ID | PASS | USER | CELL | CLOCK | CLOCK_DETAIL | COUNTER | BEAM | BEST | RADIO | POWER | RATIO | LOSS

@@ -18,8 +18,8 @@ from beam_env.sources.readers.arrays import passes_file
 from beam_env.sources.readers.options import LayoutError, Options
 from beam_env.user_arrays import check_size
 
-_POWERS = 'powers=x, unit="db", axes="slot beam"'
-_CHANNELS = 'channels=x, axes="episode slot row column", order="rows"'
+_POWERS = 'powers=x, unit=DB_OR_LINEAR, axes="slot beam"'
+_CHANNELS = 'channels=x, axes="episode slot antenna", antennas=(ROWS, COLUMNS), order=ORDER'
 # For each format: its reader, and an example of how to load it by hand and of the Recording's arguments.
 # Of the files in a folder, those of the first format that it has are read.
 FORMATS = {

@@ -170,18 +170,20 @@ def check_passes(table: Table, roles: Roles, slots: Rows, has_gaps: bool) -> Non
             "could count the slots; set trace_columns to time=NAME if it does, or name the passes with pass=NAME"
         )
     seen, places = _in_sample(table, slots)
+    most_values = len(seen) / changes(slots["pass"][seen]).sum() / 5  # names are far fewer than slots
+    has_passes = has_gaps or slots["pass"].any()
     for column in roles.ignored if len(seen) >= FEWEST_SLOTS else []:
-        name = table.names[column]
-        if words(name) & names.NO_PASS or (table.sample_numbers([column]) % 1 > 0).any():
+        name, kind = table.names[column], cell_kind(table, column)
+        values = table.sample_numbers([column])[places, 0]
+        spellings = Labels(column)(table.sample)
+        count = spellings.max() + 1
+        if words(name) & names.NO_PASS or (values % 1 > 0).any() or not 2 <= count <= most_values:
             continue
-        everywhere = Labels(column)(table.sample)
-        numbers = by_appearance(everywhere[places])[0]
-        count = everywhere.max() + 1
+        numbers = by_appearance(spellings[places])[0]
         in_turn = (numbers == np.arange(len(numbers)) % count).all()
-        in_blocks = count > 2 and (np.diff(numbers) >= 0).all() and numbers.any()
-        unnamed = not (has_gaps or slots["pass"].any())
-        is_id = bool(words(name) & {"id", "tag", "name", "uid"})
-        if 2 <= count <= len(seen) / 5 and (in_turn or (unnamed and (in_blocks or is_id))):
+        like_names = kind is None or (values[0] in (0, 1) and (values == numbers + values[0]).all())
+        in_blocks = like_names and numbers.max() > 1 and (np.diff(numbers) >= 0).all()
+        if in_turn or (not has_passes and (in_blocks or words(name) & names.TAG)):
             raise _could_name_passes(table, roles, column, f"{table.path}: {name} has {count} values within a pass")
 
 

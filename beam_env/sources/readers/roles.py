@@ -49,7 +49,7 @@ def find_roles(table: Table, options: Options) -> Roles:
     free = ["" if column in {*beams, *powers} else name for column, name in enumerate(free)]
     passes = named["pass"] if "pass" in named else _passes(table, free)
     time = named["time"] if "time" in named else _time(table, free)
-    split = named["split"] if "split" in named else [c for c, name in enumerate(free) if plain(name) == "split"]
+    split = named.get("split", columns_named(free, "split"))
     if len(split) > 1:
         raise InputError(f"{table.path}: the split must be one column, not {table.spell(split)}")
     ignored = sorted(set(range(len(free))) - {*passes, *time, *beams, *powers, *split})
@@ -81,40 +81,46 @@ def _beams_and_powers(table: Table, free: list[str], named: dict[str, list[int]]
     lists = [family for family in numbered if _lists_beams(table, family, numbered, powers)]
     if powers is None and (beams is None or len(beams) != 1):
         ranks = [None if family in lists else power_rank(family.pattern, numbered=True) for family in numbered]
-        if (choice := _surest(table, "power", [family.pattern for family in numbered], ranks)) is not None:
-            powers = numbered[choice].columns
+        if chosen := _surest(table, "power", [family.pattern for family in numbered], ranks):
+            powers = numbered[chosen[0]].columns
     if powers and len(powers) > 1:
         if beams is None:
             lists = [family for family in lists if len(family.columns) == len(powers)]
-            choice = _surest(table, "beam", [family.pattern for family in lists], [0] * len(lists))
-            beams = [] if choice is None else lists[choice].columns
+            chosen = _surest(table, "beam", [family.pattern for family in lists], [0] * len(lists))
+            beams = lists[chosen[0]].columns if chosen else []
         if not beams:
             _check_numbering(table, powers, single)
     else:
-        quantities = [power_rank(name, numbered=False) for name in single]
-        if beams is None:
-            # Beside a power, a column of best beams only repeats what the other rows say.
-            listed = bool(powers) or (powers is None and any(rank is not None for rank in quantities))
-            ranks = [int(listed and bool(words(name) & names.BEST)) if names.is_beam(name) else None for name in single]
-            choice = _surest(table, "beam", single, ranks)
-            beams = [] if choice is None else [choice]
-        if not beams:
-            several = [name for name in free if words(name) & names.BEAM and "power" not in named]
-            _surest(table, "beam", several, [0] * len(several))
-            raise LayoutError(
-                f"{table.path} has no header that names the beams: expected columns beam_0, beam_1, ... of powers, or "
-                f"a column beam, with or without a column power. It has {table.spell(range(len(table.names)))}; name "
-                "them with trace_columns, as beam=NAME,power=NAME or as power=NAME_* for numbered columns"
-            )
-        if powers is None and not words(table.names[beams[0]]) & names.BEST:
-            choice = _surest(table, "power", single, quantities, ", or power=none if the rows are best beams")
-            powers = None if choice is None else [choice]
+        beams, powers = _one_beam_and_power(table, free, single, beams, powers)
     if beams and len(beams) != len(powers or [0]):
         raise LayoutError(
             f"{table.path}: each beam column ({table.spell(beams)}) needs one power column "
             f"({table.spell(powers or []) or 'none'}); check trace_columns"
         )
     return beams, powers or []
+
+
+def _one_beam_and_power(
+    table: Table, free: list[str], single: list[str], beams: list[int] | None, powers: list[int] | None
+) -> tuple[list[int], list[int] | None]:
+    """The columns of a long table or of best beams, unless they are given. `single` leaves out numbered columns."""
+    quantities = [power_rank(name, numbered=False) for name in single]
+    if beams is None:
+        # Beside a power, a column of best beams only repeats what the other rows say.
+        has_power = any(rank is not None for rank in quantities) if powers is None else bool(powers)
+        ranks = [int(has_power and bool(words(name) & names.BEST)) if names.is_beam(name) else None for name in single]
+        beams = _surest(table, "beam", single, ranks)
+    if not beams:
+        if powers is None:  # say so if there are several columns of beams
+            _surest(table, "beam", free, [0 if words(name) & names.BEAM else None for name in free])
+        raise LayoutError(
+            f"{table.path} has no header that names the beams: expected columns beam_0, beam_1, ... of powers, or "
+            f"a column beam, with or without a column power. It has {table.spell(range(len(table.names)))}; name "
+            "them with trace_columns, as beam=NAME,power=NAME or as power=NAME_* for numbered columns"
+        )
+    if powers is None and not words(table.names[beams[0]]) & names.BEST:
+        powers = _surest(table, "power", single, quantities, ", or power=none if the rows are best beams")
+    return beams, powers
 
 
 def _lists_beams(table: Table, family: Family, numbered: list[Family], powers: list[int] | None) -> bool:
@@ -126,8 +132,8 @@ def _lists_beams(table: Table, family: Family, numbered: list[Family], powers: l
     return bool(words(family.pattern) & names.ID) or not ((values > np.floor(values)) | (values < -1)).any()
 
 
-def _surest(table: Table, role: str, choices: list[str], ranks: list[int | None], more: str = "") -> int | None:
-    """The place of the one choice with the lowest rank, if any has a rank."""
+def _surest(table: Table, role: str, choices: list[str], ranks: list[int | None], more: str = "") -> list[int]:
+    """The place of the one choice with the lowest rank, in a list. The list is empty if none has a rank."""
     lowest = min((rank for rank in ranks if rank is not None), default=-1)
     best = [place for place, rank in enumerate(ranks) if rank == lowest]
     if len(best) > 1:
@@ -138,7 +144,7 @@ def _surest(table: Table, role: str, choices: list[str], ranks: list[int | None]
             f"{table.path}: {first} and {second} could both be the {role}; set trace_columns to {role}={first} or "
             f"{role}={second}{more}"
         )
-    return best[0] if best else None
+    return best
 
 
 def _check_numbering(table: Table, powers: list[int], others: list[str]) -> None:
@@ -163,7 +169,8 @@ def _check_numbering(table: Table, powers: list[int], others: list[str]) -> None
 def _passes(table: Table, free: list[str]) -> list[int]:
     """All columns that name a pass or a user: the rows of one pass agree in every one of them."""
     passes = [column for column, name in enumerate(free) if says(name, names.PASS, names.ID | {"test"})]
-    users = [c for c, name in enumerate(free) if says(name, names.USER, names.ID | {"c"}) and table.sample_texts(c)]
+    users = [column for column, name in enumerate(free) if says(name, names.USER, names.ID | {"c"})]
+    users = [column for column in users if table.sample_texts(column)]
     # A user's RNTI changes at every handover, so any other name is better.
     lasting = [column for column in users if not words(free[column]) & {"rnti", "crnti"}]
     return passes + (lasting if passes or lasting else users)

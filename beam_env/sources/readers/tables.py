@@ -23,6 +23,7 @@ from beam_env.user_arrays import check_size
 BLOCK_BYTES = 2**20
 MOST_COLUMNS = 20_000
 _LIST_OF_NUMBERS = r"\w*list<\w+: (u?int|float|double)[^<]*"  # as pyarrow spells the type
+_OTHER_UNITS = {"", "-", "s", "ms"}
 _COMMENT = r"^\s*#(\s|$)"
 _SUMMARY = r"^\s*(?i:(grand|sub)?[ _-]?(totals?|sum|mean|average)):? *$"
 
@@ -102,9 +103,8 @@ def _is_header(cells: list[str], options: Options) -> bool:
 def from_text(head: Head, line: int, names: list[str]) -> Table:
     """The rows below a header, and below the row of units that may follow it."""
     below = [(number, cells) for number, cells in head.rows.items() if number > line]
-    units = [cell.strip("()[]").lower() for cell in below[0][1]] if below else []
-    units = [unit if unit in DB | LINEAR else "" for unit in units]
-    has_units = any(units) and not re.search(r"\d", "".join(below[0][1]))
+    units = [cell.strip("()[]").lower() for cell in below[0][1]] if below else ["no row"]
+    has_units = set(units) <= _OTHER_UNITS or (set(units) & (DB | LINEAR) and not re.search(r"\d", "".join(units)))
     # Rows may end in a separator where the header does not, or the other way round.
     named = max((place + 1 for place, name in enumerate(names) if name), default=len(names))
     width = max(named, mode([len(cells) for _, cells in below] or [0]))
@@ -112,7 +112,7 @@ def from_text(head: Head, line: int, names: list[str]) -> Table:
     batches = partial(_text_batches, head, below[0][0] if has_units else line, names, width)
     table = Table(head.path, names, {head.path: batches})
     if has_units:
-        table.units = units + [""] * len(names)
+        table.units = [unit if unit in DB | LINEAR else "" for unit in units] + [""] * len(names)
     return table
 
 
@@ -162,8 +162,10 @@ def _source(head: Head) -> Any:
         return str(head.path)
     copy = pa.BufferOutputStream()
     with head.path.open(encoding="utf-8-sig", errors="replace") as stream:
-        for text in stream:
-            copy.write((" ".join(text.split()) + "\n" if head.separator == " " else text).encode())
+        while text := stream.read(BLOCK_BYTES) + stream.readline():
+            if head.separator == " ":
+                text = re.sub("  +", " ", text).replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+            copy.write(text.encode())
     return pa.BufferReader(copy.getvalue())
 
 

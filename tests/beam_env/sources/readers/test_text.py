@@ -35,6 +35,7 @@ CLEAN = "pass,beam_0,beam_1,beam_2\n" + "".join(
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
         CLEAN.replace("\n", ",\n", 1),
+        CLEAN.replace("\n", "\n,-,-,-\n", 1),
         CLEAN.replace("\nb", "\n  \nb"),
         CLEAN.replace("\n", ",5\u00b0\n").encode("latin-1"),
         CLEAN.replace(",", ", "),
