@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 import beam_env
+from beam_align.agents import measure
 from beam_align.experiments import leaderboard
 from beam_env import codebook
 
@@ -16,10 +17,10 @@ phases = torch.nn.Parameter(2 * np.pi * torch.rand(64, 16))
 optimizer = torch.optim.Adam([phases], 0.1)
 for rows in torch.randint(len(channels), (600, 256)):
     beams = torch.exp(1j * phases) / 8  # of constant modulus and unit norm
-    heard = channels[rows] @ beams + torch.randn(256, 16, dtype=torch.cfloat)  # the noise has unit power
+    received = measure(channels[rows], beams, data.settings)  # [256, 16], with noise
     patterns = torch.nn.functional.normalize(paths @ beams)
-    match = (torch.nn.functional.normalize(heard) @ patterns.conj().T).abs() ** 2  # the matched filter
-    loss = -((20 * match).softmax(-1) * gains[rows]).sum(-1).mean()  # less the G_N that it would earn
+    match = (torch.nn.functional.normalize(received) @ patterns.conj().T).abs() ** 2  # the matched filter
+    loss = -((20 * match).softmax(-1) * gains[rows]).sum(-1).mean()  # minus the G_N that it would earn
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()

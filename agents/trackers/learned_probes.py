@@ -12,7 +12,7 @@ from torch.nn import functional
 from beam_align.agents.learner import Training
 from beam_align.agents.trackers.features import FEATURES, OWN, SUBCELLS, Cells
 from beam_align.agents.trackers.network import TrackerNetwork
-from beam_align.agents.trackers.sweeps import Measured, as_tensors, beams_of_phases, chirps, learn_sweep, measure
+from beam_align.agents.trackers.sweeps import Measured, as_tensors, beams_of_phases, chirps, learn_sweep, observe
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import (
     NetworkLearner,
@@ -148,7 +148,7 @@ class LearnedProbes(NetworkLearner):
         weights, (slots, batch) = beams_of_phases(self._phases(), self.settings.phase_bits), gains.shape[:2]
         slot = torch.arange(slots, device=self.device).repeat_interleave(batch)
         features = self._features(
-            measure(channels.flatten(0, 1), weights, self.settings, slot), self.cells.patterns(weights)
+            observe(channels.flatten(0, 1), weights, self.settings, slot), self.cells.patterns(weights)
         )
         memory, logits = self.tensor(self.initial_state(batch)["memory"]), []
         with low_precision(self.device):

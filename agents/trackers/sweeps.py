@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from beam_align.agents.learner import Training
+from beam_align.agents.link import report, rounding_error
 from beam_align.agents.trackers.filter import beam_gains
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import adam
@@ -50,21 +51,16 @@ def chirps(settings: Settings, beams: int) -> np.ndarray:
 def beams_of_phases(phases: Tensor, bits: int | None = None) -> Tensor:
     """Weights of unit norm. Rounding to `bits` lets the gradient through as if there were none."""
     if bits:
-        step = 2 * np.pi / 2**bits
-        phases = phases + ((phases / step).round() * step - phases).detach()
+        phases = phases + rounding_error(phases, bits)
     return torch.polar(torch.full_like(phases, len(phases) ** -0.5), phases)
 
 
-def measure(channels: Tensor, weights: Tensor, settings: Settings, slot: Tensor) -> Measured:
-    """What the link would observe of channels [batch, (taps,) antennas], but for the steps of an RSRP report."""
-    received = channels @ weights
-    if received.ndim == 3:
-        received = (torch.view_as_real(received).square().sum((1, 3)) + 1e-12).sqrt().to(weights.dtype)
-    received = received + torch.randn_like(received)
-    magnitude = received.abs()
+def observe(channels: Tensor, weights: Tensor, settings: Settings, slot: Tensor) -> Measured:
+    """The observation when all these beams are measured on channels [batch, (taps,) antennas]."""
+    reported = report(channels, weights, settings)
+    magnitude = reported.abs() if reported.is_complex() else reported
     peak = magnitude.amax(-1)
-    signal = received if settings.measurement == "complex" else magnitude.to(weights.dtype)
-    return Measured(signal / peak[:, None], torch.ones_like(magnitude), 20 * peak.log10(), slot)
+    return Measured(reported.to(weights.dtype) / peak[:, None], torch.ones_like(magnitude), 20 * peak.log10(), slot)
 
 
 def correlate(heard: Measured, patterns: Tensor, has_phase: bool) -> tuple[Tensor, Tensor]:
@@ -109,7 +105,7 @@ def learn_sweep(
         optimizer.param_groups[0]["lr"] = SWEEP_LR * (1 - step / steps)
         rows, weights = torch.randint(len(gains), (SWEEP_BATCH,)), beams_of_phases(phases, settings.phase_bits)
         weaker = 10 ** (-weaker_db / 20 * torch.rand(SWEEP_BATCH, *[1] * (channels.ndim - 1)))
-        heard = measure(channels[rows] * weaker, weights, settings, rows)
+        heard = observe(channels[rows] * weaker, weights, settings, rows)
         explained, _ = correlate(heard, weights.T @ steering, settings.measurement == "complex")
         energy = torch.view_as_real(heard.signal).square().sum((1, 2))
         disturbance = 10 ** (-heard.level_db / 10) + trust[1].exp() * energy

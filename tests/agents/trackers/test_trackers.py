@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from beam_align.agents.trackers.filter import Motion
-from beam_align.agents.trackers.sweeps import as_tensors, correlate, measure
+from beam_align.agents.trackers.sweeps import as_tensors, correlate, observe
 from beam_align.experiments import evaluate
 from beam_env import ACCESS, ALIGN_3GPP, codebook, dataset
 from beam_env.matched_filter import MatchedFilter
@@ -45,7 +45,7 @@ def test_a_belief_moves_at_its_rate_and_comes_back_from_endfire():
 def test_training_measures_and_correlates_as_the_environment_does(settings):
     data = dataset(episodes=3, slots=1, channels=True, tx_power_dbm=90, probe_codebook="wide", **settings)
     s, heard = data.settings, read_align(data.obs[:, 0], data.settings)
-    measured = measure(torch.from_numpy(data.channels[:, 0]), torch.from_numpy(codebook.weights(s)).cfloat(), s, None)
+    measured = observe(torch.from_numpy(data.channels[:, 0]), torch.from_numpy(codebook.weights(s)).cfloat(), s, None)
     np.testing.assert_allclose(measured.signal, heard.signal, atol=2e-3)
     np.testing.assert_allclose(measured.level_db, heard.level_db, atol=0.01)
     patterns = torch.from_numpy(codebook.patterns(s, (matched := MatchedFilter(s)).directions).T).cfloat()

@@ -1,0 +1,113 @@
+"""The link in torch, so that beams can be learned. It mirrors `beam_env.kernels.link`."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beam_env import InputError, Settings
+from beam_env.errors import shown
+from beam_env.kernels.link import RSRP_HIGHEST_DBM, RSRP_LOWEST_DBM, RSRP_SPAN_DB, RSRP_STEP_DB
+from beam_env.user_arrays import to_numpy
+
+
+def measure(channels: Any, beams: Any, settings: Settings) -> Tensor:
+    """What the link reports when it measures each beam once, with noise, and with gradients for the beams.
+
+    A beam w receives y = h @ w + n, or y = sqrt(sum over the taps of |h @ w|^2) + n on a wideband source. The noise n
+    is complex Gaussian of unit power, from torch's random generator. Each beam is first scaled to unit norm, and its
+    phases are rounded to `phase_bits`. A beam of zeros is not measured, and gives 0.
+
+    The result is [..., beams], over the noise's amplitude, in the precision of the channels. It equals
+    `signal * 10 ** (level_db / 20)` of `read_align`: y for `measurement="complex"`, |y| for `"power"`, and |y| in the
+    steps of a report for `"rsrp"`. Gradients pass through all rounding as if there were none (straight through).
+
+    Args:
+        channels: complex [..., antennas] over the noise's amplitude, as in `Dataset.channels`; [..., taps, antennas]
+            if the settings have a wideband source. A torch tensor or a NumPy array.
+        beams: [antennas, beams], likewise.
+        settings: the environment's, such as `Dataset.settings`.
+    """
+    if not isinstance(settings, Settings):
+        raise InputError(f"settings must be Settings, such as Dataset.settings, not {shown(settings)}")
+    if not settings.source.has_channels:
+        raise InputError(f"settings: {settings.source.title} has no channel for each element in {settings.env_id}")
+    devices = [value.device for value in (channels, beams) if isinstance(value, Tensor)]
+    if len(set(devices)) > 1:
+        raise InputError(f"channels and beams must be on one device, not on {devices[0]} and {devices[1]}")
+    channels, beams = _as_tensor("channels", channels), _as_tensor("beams", beams)
+    _check_shapes(channels, beams, settings)
+    device = devices[0] if devices else None
+    return report(channels.to(device), _applied_weights(beams, settings).to(device, channels.dtype), settings)
+
+
+def report(channels: Tensor, weights: Tensor, settings: Settings) -> Tensor:
+    """`measure` without its checks, for weights that already have unit norm and rounded phases."""
+    received, is_measured = channels @ weights, (weights != 0).any(0)
+    if is_wideband(settings):  # the small power keeps the gradient finite on a silent channel
+        received = (torch.view_as_real(received).square().sum((-3, -1)) + 1e-12).sqrt().to(weights.dtype)
+    received = (received + torch.randn_like(received)) * is_measured
+    if settings.measurement == "complex":
+        return received
+    magnitude = received.abs()
+    if settings.measurement == "power":
+        return magnitude
+    return _rsrp(magnitude.detach(), settings) * is_measured + (magnitude - magnitude.detach())
+
+
+def is_wideband(settings: Settings) -> bool:
+    """Whether the source's channels have an axis of taps. Only those channels have no phase to report."""
+    return settings.source.has_channels and not settings.source.supports("measurement", "complex")
+
+
+def rounding_error(phases: Tensor, bits: int) -> Tensor:
+    """What phase shifters of so many bits add to these phases. It has no gradient."""
+    step = 2 * np.pi / 2**bits
+    return ((phases / step).round() * step - phases).detach()
+
+
+def _rsrp(magnitude: Tensor, settings: Settings) -> Tensor:
+    """The magnitudes [..., beams] as an L1-RSRP report gives them."""
+    level_db = 20 * magnitude.clamp(min=1e-15).log10()
+    reported_db = (level_db + settings.noise_dbm).floor().clamp(RSRP_LOWEST_DBM, RSRP_HIGHEST_DBM) - settings.noise_dbm
+    if settings.task.load().differential:
+        strongest = magnitude.argmax(-1, keepdim=True)
+        steps = ((level_db.gather(-1, strongest) - level_db) / RSRP_STEP_DB + 1e-9).floor() + 1
+        below_db = (steps * RSRP_STEP_DB).clamp(max=RSRP_SPAN_DB).scatter(-1, strongest, 0)
+        reported_db = reported_db.gather(-1, strongest) - below_db
+    return 10 ** (reported_db / 20)
+
+
+def _applied_weights(beams: Tensor, settings: Settings) -> Tensor:
+    beams = beams.to(torch.promote_types(beams.dtype, torch.complex64))
+    largest = beams.detach().abs().amax(0)
+    beams = beams / largest.where(largest > 0, 1)  # so that the norm neither overflows nor underflows
+    weights = beams / torch.linalg.vector_norm(beams, dim=0).where(largest > 0, 1)
+    if settings.phase_bits:
+        return weights * torch.exp(1j * rounding_error(weights.angle(), settings.phase_bits))
+    return weights
+
+
+def _as_tensor(name: str, value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    array = to_numpy(name, value)
+    if array.dtype.kind not in "cfiu":
+        raise InputError(f"{name} must be a tensor or an array of numbers, not {shown(value)} of type {array.dtype}")
+    return torch.from_numpy(array.copy())
+
+
+def _check_shapes(channels: Tensor, beams: Tensor, settings: Settings) -> None:
+    antennas, source = settings.num_antennas, settings.source
+    axes = {"antennas": antennas}
+    if is_wideband(settings):
+        taps = source.load()(settings).taps if source.recording is None else source.recording.values.shape[1]
+        axes = {"taps": taps, "antennas": antennas}
+    if not channels.is_complex() or channels.shape[-len(axes) :] != tuple(axes.values()):
+        wanted = ", ".join(f"{size} {name}" for name, size in axes.items())
+        raise InputError(
+            f"channels must be complex [..., {wanted}] on {source.title}, not {channels.dtype} {list(channels.shape)}"
+        )
+    if beams.dtype == torch.bool or beams.ndim != 2 or len(beams) != antennas or not beams.shape[1]:
+        raise InputError(f"beams must be complex [{antennas} antennas, beams], not {beams.dtype} {list(beams.shape)}")
