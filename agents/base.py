@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, dataclass_transform
 
 import numpy as np
 
 from beam_env import InputError, Settings, codebook
 from beam_env.fields import Checked, option
+from beam_env.observation import AlignObservation, align_action, read_align
 from beam_env.own_beams import OwnBeams
 from beam_env.settings import PROBING
 
@@ -37,61 +38,74 @@ def budget_option(default: int | None) -> Any:
     return option(default, "most probes in each slot after the first", 1, 2_046)
 
 
-@dataclass(frozen=True)
-class NoOptions(Checked):
-    """The options of an agent that has none."""
+@dataclass_transform(frozen_default=True)
+class OptionSet(Checked):
+    """An agent's options, declared with `option`. Every subclass becomes a frozen dataclass that checks its values."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
 
 
-@dataclass(frozen=True)
-class Budgeted(Checked):
+class Budgeted(OptionSet):
     """The options of an agent that, without a budget, decides for itself how many probes a slot is worth."""
 
     budget: int | None = budget_option(None)
+
+
+def probing_in(settings: Settings) -> dict[str, Any]:
+    """The probing that settings ask for: what `fixed_probes` fixes, or else what differs from the defaults."""
+    if not settings.fixed_probes:
+        return {name: getattr(settings, name) for name in PROBING if settings.is_changed(name)}
+    first = "first_probes" if settings.num_first_probes is None else "num_first_probes"
+    return {name: getattr(settings, name) for name in ("probe_codebook", first)}
+
+
+def with_arrays(probing: Mapping[str, Any]) -> dict[str, Any]:
+    """The probing settings, with a user's own codebook as a plain array."""
+    return {name: np.asarray(value) if isinstance(value, OwnBeams) else value for name, value in probing.items()}
 
 
 class BuiltIn:
     """A built-in agent. Its state is one structured array, so `state[rows] = fresh[rows]` restarts some rows.
 
     Args:
-        settings: the user's.
-        options: an instance of its `Options`.
-        asked: the probing settings that the user chose; the others are the agent's to choose.
-        switches: attributes that tell apart the agents of one class.
+        settings: the user's, before the agent's probing is applied.
+        user_probing: the probing settings that the user gave, even if they equal the defaults. The agent chooses
+            the others.
+        options: the fields of its `Options`.
     """
 
-    Options: ClassVar[type[Checked]] = NoOptions
+    Options: ClassVar[type[OptionSet]] = OptionSet
     needs_array: ClassVar[bool] = True  # whether it computes with the beams' patterns
-    needs_line: ClassVar[bool] = False  # whether it knows only one angle
+    needs_line: ClassVar[bool] = False  # whether it models a direction as one angle from -90 to 90 degrees
     reads_labels: ClassVar[bool] = False
 
-    def __init__(
-        self, settings: Settings, options: Any, asked: Mapping[str, Any] | None = None, **switches: Any
-    ) -> None:
+    def __init__(self, settings: Settings, *, user_probing: Mapping[str, Any] | None = None, **options: Any) -> None:
+        self.options: Any = self.Options(**options)
         if self.needs_array and not settings.source.has_array:
             raise InputError("it needs the beams of a known array, which a log of powers or of best beams lacks")
         if self.needs_line and settings.source.covers_sector:
-            raise InputError("it needs a line of elements; rsrp-tracker follows a user on a planar array")
-        vars(self).update(switches)
-        self.options, self.asked = options, dict(asked or {})
-        self.adopt(settings, self.choose_probing(settings))
+            raise InputError("it needs a line of elements with beams from -90 to 90 degrees; try rsrp-tracker")
+        self.user_probing = dict(probing_in(settings) if user_probing is None else user_probing)
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """Choose the probing for these settings, and build what depends on it."""
+        probing = self.choose_probing(settings)
+        self.settings = settings.replace(**dict.fromkeys(PROBING) | probing)
+        named = [name for name in PROBING if name in probing or name in self.user_probing]
+        self.probing = with_arrays({name: getattr(self.settings, name) for name in named})
+        self.first_probes = codebook.first_probes(self.settings)
+        self.probed, self.served = codebook.book(self.settings), codebook.book(self.settings, "narrow")
         self.build()
 
-    def adopt(self, settings: Settings, probing: dict[str, Any]) -> None:
-        """Play with this probing, and with the default of each probing setting that it does not name."""
-        self.settings = played = settings.replace(**dict.fromkeys(PROBING) | probing)
-        named = [name for name in PROBING if name in probing or name in self.asked]
-        values = {name: getattr(played, name) for name in named}
-        self.probing = {name: np.asarray(v) if isinstance(v, OwnBeams) else v for name, v in values.items()}
-        self.first_probes = codebook.first_probes(played)
-        self.probed, self.served = codebook.book(played), codebook.book(played, "narrow")
-
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        """The probing settings that the agent needs."""
+        """The probing settings that the agent needs. The others keep their defaults."""
         return {}
 
-    def following(self) -> dict[str, Any]:
-        """The probing of an agent that measures whichever beams the user chose, in one round."""
-        return {name: value for name, value in self.asked.items() if name != "rounds"}
+    def user_beams(self) -> dict[str, Any]:
+        """The probe codebook and the first probes, as far as the user gave them."""
+        return {name: value for name, value in self.user_probing.items() if name != "rounds"}
 
     def build(self) -> None:
         """Make what the agent needs, once `settings` holds its probing."""
@@ -107,6 +121,7 @@ class BuiltIn:
         return np.zeros(batch, self.state_fields())
 
     def act(self, obs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # Copying the bytes is faster than copying a structured array field by field.
         state = state.view(np.uint8).copy().view(state.dtype) if state.flags.c_contiguous else state.copy()
         return self.decide(np.asarray(obs, np.float32), state), state
 
@@ -119,5 +134,23 @@ class BuiltIn:
         return state["scores"] if "scores" in (state.dtype.names or ()) else None
 
     def scores_field(self) -> tuple[Any, ...]:
-        """That field."""
+        """The field `scores` of a state."""
         return ("scores", np.float32, (self.settings.num_narrow,))
+
+
+class FixedSweep(BuiltIn):
+    """Measures the first probes in every slot, and serves the beam with the highest score."""
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        return self.user_beams()
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [self.scores_field()]
+
+    def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
+        """[batch, N]: the higher, the likelier that a beam is the best."""
+        raise NotImplementedError
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        state["scores"] = self.score_beams(read_align(obs, self.settings), state)
+        return align_action(self.first_probes, state["scores"].argmax(-1))

@@ -9,10 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, NoOptions
+from beam_align.agents.base import BuiltIn, OptionSet
 from beam_align.agents.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from beam_env import Settings, codebook
-from beam_env.fields import Checked
 from beam_env.settings import FIRST_PROBES
 
 PROGRESS_FILE = "progress.safetensors"
@@ -86,10 +85,11 @@ class Training:
 class Learner(BuiltIn):
     """A built-in agent with weights."""
 
-    Recipe: ClassVar[type[Checked]] = NoOptions
+    Recipe: ClassVar[type[OptionSet]] = OptionSet
     plays_untrained: ClassVar[bool] = False  # whether it has sound weights of its own where none ship
     keeps_training_rows: ClassVar[bool] = False  # whether its weights are the training data itself
-    variant = ""  # tells apart several shipped sets of weights of one agent
+    stores_float16: ClassVar[bool] = True  # which halves its checkpoints
+    variant = ""  # the end of its shipped weights' file name, if several sets ship
 
     def train(self, run: Training) -> None:
         """Learn the weights, going on from the run's stored progress if it has any."""

@@ -1,16 +1,15 @@
 """The searches that `brnn-lstm` is compared with on BeamAccess-v0."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, budget_option
+from beam_align.agents.base import BuiltIn, OptionSet, budget_option
 from beam_align.agents.probing.access import GuessAndSearch, try_or_settle
 from beam_env import InputError, Settings
 from beam_env.array import cells_of, shape_of
 from beam_env.codebook import highest
-from beam_env.fields import Checked, option
+from beam_env.fields import option
 from beam_env.observation import read_access
 
 
@@ -53,8 +52,7 @@ class Hold(GuessAndSearch):
 class NeighbourSearch(BuiltIn):
     """After a full scan in slot 1, tries the `budget` beams nearest to the last one."""
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         budget: int = budget_option(9)
 
     needs_array = False
@@ -73,8 +71,7 @@ class HookeJeeves(BuiltIn):
     that paid, and halves the step when none does.
     """
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         starts: int = option(16, "evenly spaced beams to try before the search", 1, 1_024)
 
     needs_array = False

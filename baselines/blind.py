@@ -1,12 +1,15 @@
-"""What the two bounds share: they choose a beam without measuring."""
+"""Choosing a beam without measuring: the random agent, and what the oracle shares with it."""
 
 from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn
+from beam_align.agents.base import BuiltIn, OptionSet
 from beam_env import Settings
+from beam_env.fields import option
 from beam_env.settings import FIRST_PROBES
+
+_MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)  # Knuth's MMIX generator
 
 
 class Blind(BuiltIn):
@@ -15,10 +18,36 @@ class Blind(BuiltIn):
     needs_array = False
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        if "first_probes" in settings.task.unused or self.asked.keys() & FIRST_PROBES:
-            return self.asked
-        return self.asked | {"first_probes": ()}
+        if "first_probes" in settings.task.unused or self.user_probing.keys() & FIRST_PROBES:
+            return self.user_probing
+        return self.user_probing | {"first_probes": ()}
 
     def serve(self, beam: np.ndarray) -> np.ndarray:
         """The actions that serve these narrow beams, in any environment."""
         return self.settings.task.load().serving(self.settings, beam)
+
+
+class Random(Blind):
+    """Serves a random narrow beam."""
+
+    class Options(OptionSet):
+        seed: int = option(0, "the agent's own seed", 0, 2**63 - 1)
+
+    def build(self) -> None:
+        self.rewind()
+
+    def rewind(self) -> None:
+        self.streams = np.random.PCG64(self.options.seed)
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [("stream", np.uint64)]
+
+    def initial_state(self, batch: int) -> np.ndarray:
+        """Each episode gets a stream of its own, so that the size of the batch changes nothing."""
+        state = super().initial_state(batch)
+        state["stream"] = self.streams.random_raw(batch)
+        return state
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        state["stream"] = state["stream"] * _MULTIPLIER + _INCREMENT
+        return self.serve(((state["stream"] >> 32) * self.settings.num_narrow >> 32).astype(np.int64))

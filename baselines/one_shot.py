@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn
+from beam_align.agents.base import BuiltIn, FixedSweep
 from beam_env import InputError, Settings, codebook
 from beam_env.matched_filter import MatchedFilter
-from beam_env.observation import align_action, read_align
+from beam_env.observation import AlignObservation, align_action, read_align
 
 
 class PowerRatio(BuiltIn):
@@ -40,47 +40,35 @@ class PowerRatio(BuiltIn):
         return align_action(self.first_probes, strongest * self.per_wide + within)
 
 
-class MatchedFilterPeak(BuiltIn):
+class MatchedFilterPeak(FixedSweep):
     """Serve the narrow direction whose noise-free response correlates best with the measured beams."""
-
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        return self.following()
 
     def build(self) -> None:
         self.filter = MatchedFilter(self.settings)
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
-        return [self.scores_field()]
-
-    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        heard = read_align(obs, self.settings)
-        # Wide beams reach every direction alike. Other sets leave gaps, in which side lobes alone would fit anything.
-        whole = self.settings.probe_codebook == "wide" and self.first_probes.all()
-        state["scores"] = explained = self.filter(heard)[0] if whole else self.filter.evidence(heard)
-        return align_action(self.first_probes, explained.argmax(-1))
+    def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
+        # Wide beams cover every direction alike. Other sets leave gaps, in which side lobes alone would fit anything.
+        if self.settings.probe_codebook == "wide" and self.first_probes.all():
+            return self.filter(observation)[0]
+        return self.filter.evidence(observation)
 
 
-class Strongest(BuiltIn):
+class Strongest(FixedSweep):
     """3GPP's baseline: serve the strongest beam measured last. It measures Set B, the first probes, in every slot.
 
-    A probe beam that cannot be served stands for the served beam nearest to it.
+    If a probe beam cannot be served, it serves the nearest beam that can.
     """
 
     needs_array = False
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
         narrow = {"probe_codebook": "narrow"} if settings.source.supports("probe_codebook", "narrow") else {}
-        return narrow | self.following()
+        return narrow | self.user_beams()
 
     def build(self) -> None:
-        self.stands_for = self.served.distances(self.probed.places).argmin(-1)
+        self.nearest_served = self.served.distances(self.probed.places).argmin(-1)
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
-        return [self.scores_field()]
-
-    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        magnitude = np.abs(read_align(obs, self.settings).signal)
-        scores = np.zeros_like(state["scores"])
-        np.maximum.at(scores.T, self.stands_for[self.first_probes], magnitude.T[self.first_probes])
-        state["scores"] = np.where(scores.any(-1, keepdims=True), scores, state["scores"])
-        return align_action(self.first_probes, state["scores"].argmax(-1))
+    def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
+        scores, magnitude = np.zeros_like(state["scores"]), np.abs(observation.signal)
+        np.maximum.at(scores.T, self.nearest_served[self.first_probes], magnitude.T[self.first_probes])
+        return np.where(scores.any(-1, keepdims=True), scores, state["scores"])

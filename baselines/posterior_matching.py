@@ -1,13 +1,12 @@
 """Posterior matching (Chiu et al.), without the true path gain that the published figures gave it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, budget_option
+from beam_align.agents.base import BuiltIn, OptionSet, budget_option
 from beam_env import InputError, Settings
-from beam_env.fields import Checked, option
+from beam_env.fields import option
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import align_action, read_align
 
@@ -18,8 +17,7 @@ SNRS = (0.3, 3.0, 30.0, 300.0)  # at one element; the unknown gain is complex Ga
 class PosteriorMatching(BuiltIn):
     """In each round, measures the beam of the binary hierarchy whose posterior mass is nearest to one half."""
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         budget: int = budget_option(31)  # 16 measurements, and the feedback between them
         clutter: float = option(0.03, "assumed power of the clusters in one beam, over that of the path", 0, 100)
         grid: int | None = option(None, f"directions of the posterior; {SUBCELLS} to a narrow beam if unset", 2, 8_192)

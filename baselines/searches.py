@@ -1,18 +1,17 @@
 """The classical searches of beam alignment."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, budget_option
+from beam_align.agents.base import BuiltIn, FixedSweep, OptionSet, budget_option
 from beam_align.agents.probing.local import ProbeAround
 from beam_env import InputError, Settings
-from beam_env.fields import Checked, option
-from beam_env.observation import align_action, read_align
+from beam_env.fields import option
+from beam_env.observation import AlignObservation, align_action, read_align
 
 
-class Exhaustive(BuiltIn):
+class Exhaustive(FixedSweep):
     """Measures every narrow beam, and serves the strongest."""
 
     needs_array = False
@@ -20,12 +19,8 @@ class Exhaustive(BuiltIn):
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
         return {"probe_codebook": "narrow", "first_probes": tuple(range(settings.num_narrow))}
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
-        return [self.scores_field()]
-
-    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        state["scores"] = np.abs(read_align(obs, self.settings).signal)
-        return align_action(self.first_probes, state["scores"].argmax(-1))
+    def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
+        return np.abs(observation.signal)
 
 
 class TwoLevel(BuiltIn):
@@ -51,8 +46,7 @@ class NeighbourSearch(ProbeAround):
 class Hold(ProbeAround):
     """Probes the last beam. If that has lost power, it probes its neighbours in a second round."""
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         budget: int = budget_option(8)
         accept_db: float = option(
             -3.0, "most power that a beam may lose and be kept unchecked; below 0, it must gain", -100, 200

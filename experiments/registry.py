@@ -4,77 +4,68 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from beam_align.agents.base import BuiltIn, NoOptions
+from beam_align.agents.base import BuiltIn, OptionSet
 from beam_align.agents.checkpoint import SHIPPED
 from beam_env import ALIGN, InputError, Settings
 from beam_env.errors import unknown
-from beam_env.fields import options_of
+from beam_env.fields import checked, options_of
 from beam_env.importing import import_named
 from beam_env.tasks.catalogue import task_for
 
 ORACLE = "oracle"
 
 
-def _plays(align: str | None, access: str | None = None, **switches: Any) -> tuple[dict[str, str], dict[str, Any]]:
-    """The class, under beam_align, for each task that an agent plays; and what tells it from others of that class."""
-    return {task: path for task, path in (("align", align), ("access", access)) if path}, switches
-
-
-_AGENTS = {
-    "random": _plays("baselines.chance:Random", "baselines.chance:Random"),
-    ORACLE: _plays("baselines.oracle:Oracle", "baselines.oracle:Oracle"),
-    "exhaustive": _plays("baselines.searches:Exhaustive", "baselines.access:Exhaustive"),
-    "two-level": _plays("baselines.searches:TwoLevel", "baselines.access:TwoLevel"),
-    "power-ratio": _plays("baselines.one_shot:PowerRatio"),
-    "matched-filter": _plays("baselines.one_shot:MatchedFilterPeak"),
-    "posterior-matching": _plays("baselines.posterior_matching:PosteriorMatching"),
-    "hooke-jeeves": _plays(None, "baselines.access:HookeJeeves"),
-    "hold": _plays("baselines.searches:Hold", "baselines.access:Hold"),
-    "neighbour-search": _plays("baselines.searches:NeighbourSearch", "baselines.access:NeighbourSearch"),
-    "strongest": _plays("baselines.one_shot:Strongest"),
-    "sampled-dnn": _plays("baselines.sampled_dnn:SampledDnn"),
-    "cnn": _plays("agents.calibrated.agent:CalibratedAgent"),
-    "cnn-lstm": _plays("agents.calibrated.agent:CalibratedAgent", recurrent=True),
-    "ca-lstm": _plays("agents.calibrated.agent:CalibratedAgent", recurrent=True, attention=True),
-    **{
-        f"{front}-lstm-{scheme}-{criterion}": _plays(
-            "agents.calibrated.agent:AdaptiveAgent",
-            attention=front == "ca",
-            auxiliary=scheme == "enhanced",
-            criterion=criterion,
-        )
-        for front in ("cnn", "ca")
-        for scheme in ("adaptive", "enhanced")
-        for criterion in ("onc", "mpc")
-    },
-    "brnn-lstm": _plays("agents.brnn.agent:BrnnAlign", "agents.brnn.agent:BrnnAccess"),
-    "ppo": _plays("agents.rl.policies:Ppo"),
-    "recurrent-ppo": _plays("agents.rl.policies:RecurrentPpo"),
-    "dqn": _plays("agents.rl.policies:Dqn"),
-    "ppo-budget": _plays("agents.rl.ppo_budget:PpoBudget"),
-    "bayes-wide": _plays("agents.trackers.bayes:BayesTracker", probe_codebook="wide"),
-    "bayes-tracker": _plays(
-        "agents.trackers.bayes:BayesTracker", "agents.trackers.access:BayesAccess", probe_codebook="hierarchical"
-    ),
-    "neural-tracker": _plays("agents.trackers.neural:NeuralTracker"),
-    "learned-probes": _plays("agents.trackers.learned_probes:LearnedProbes"),
-    "site-tracker": _plays("agents.trackers.site:SiteTracker"),
-    "rsrp-interpolation": _plays("agents.rsrp.interpolation:RsrpInterpolation"),
-    "rsrp-mlp": _plays("agents.rsrp.mlp:RsrpMlp"),
-    "rsrp-tracker": _plays("agents.rsrp.tracker:RsrpTracker"),
+# For each built-in agent: its class, under beam_align, for each task that it plays.
+_AGENTS: dict[str, dict[str, str]] = {
+    "random": {"align": "baselines.blind:Random", "access": "baselines.blind:Random"},
+    ORACLE: {"align": "baselines.oracle:Oracle", "access": "baselines.oracle:Oracle"},
+    "exhaustive": {"align": "baselines.searches:Exhaustive", "access": "baselines.access:Exhaustive"},
+    "two-level": {"align": "baselines.searches:TwoLevel", "access": "baselines.access:TwoLevel"},
+    "power-ratio": {"align": "baselines.one_shot:PowerRatio"},
+    "matched-filter": {"align": "baselines.one_shot:MatchedFilterPeak"},
+    "posterior-matching": {"align": "baselines.posterior_matching:PosteriorMatching"},
+    "hooke-jeeves": {"access": "baselines.access:HookeJeeves"},
+    "hold": {"align": "baselines.searches:Hold", "access": "baselines.access:Hold"},
+    "neighbour-search": {"align": "baselines.searches:NeighbourSearch", "access": "baselines.access:NeighbourSearch"},
+    "strongest": {"align": "baselines.one_shot:Strongest"},
+    "sampled-dnn": {"align": "baselines.sampled_dnn:SampledDnn"},
+    "cnn": {"align": "agents.calibrated.agent:CalibratedAgent"},
+    "cnn-lstm": {"align": "agents.calibrated.schemes:CnnLstm"},
+    "ca-lstm": {"align": "agents.calibrated.schemes:CaLstm"},
+    "cnn-lstm-adaptive-onc": {"align": "agents.calibrated.agent:AdaptiveAgent"},
+    "cnn-lstm-adaptive-mpc": {"align": "agents.calibrated.schemes:CnnAdaptiveMpc"},
+    "cnn-lstm-enhanced-onc": {"align": "agents.calibrated.schemes:CnnEnhancedOnc"},
+    "cnn-lstm-enhanced-mpc": {"align": "agents.calibrated.schemes:CnnEnhancedMpc"},
+    "ca-lstm-adaptive-onc": {"align": "agents.calibrated.schemes:CaAdaptiveOnc"},
+    "ca-lstm-adaptive-mpc": {"align": "agents.calibrated.schemes:CaAdaptiveMpc"},
+    "ca-lstm-enhanced-onc": {"align": "agents.calibrated.schemes:CaEnhancedOnc"},
+    "ca-lstm-enhanced-mpc": {"align": "agents.calibrated.schemes:CaEnhancedMpc"},
+    "brnn-lstm": {"align": "agents.brnn.agent:BrnnAlign", "access": "agents.brnn.agent:BrnnAccess"},
+    "ppo": {"align": "agents.rl.policies:Ppo"},
+    "recurrent-ppo": {"align": "agents.rl.policies:RecurrentPpo"},
+    "dqn": {"align": "agents.rl.policies:Dqn"},
+    "ppo-budget": {"align": "agents.rl.ppo_budget:PpoBudget"},
+    "bayes-wide": {"align": "agents.trackers.bayes:BayesWide"},
+    "bayes-tracker": {"align": "agents.trackers.bayes:BayesTracker", "access": "agents.trackers.access:BayesAccess"},
+    "neural-tracker": {"align": "agents.trackers.neural:NeuralTracker"},
+    "learned-probes": {"align": "agents.trackers.learned_probes:LearnedProbes"},
+    "site-tracker": {"align": "agents.trackers.site:SiteTracker"},
+    "rsrp-interpolation": {"align": "agents.rsrp.interpolation:RsrpInterpolation"},
+    "rsrp-mlp": {"align": "agents.rsrp.mlp:RsrpMlp"},
+    "rsrp-tracker": {"align": "agents.rsrp.tracker:RsrpTracker"},
 }
+_SUPPLIED = ("settings", "user_probing")  # a constructor that has these arguments is given them; they are no options
 
 
 @dataclass(frozen=True)
 class Spec:
-    """A kind of agent: how to make one, what it takes, and what it may do."""
+    """An agent's class with its name: a short one if it is built in, or else module:Class."""
 
     name: str
     cls: Any
-    switches: dict[str, Any] = field(default_factory=dict)
 
     @property
     def built_in(self) -> bool:
@@ -102,41 +93,45 @@ class Spec:
 
     @property
     def privileged(self) -> bool:
-        """Whether it is handed the labels, and so takes no rank."""
+        """Whether it is given the true gains, and so is not ranked."""
         return bool(getattr(self.cls, "reads_labels", False))
 
     @property
     def recipe(self) -> Any:
         """The dataclass of its options for training."""
-        return getattr(self.cls, "Recipe", NoOptions)
+        return getattr(self.cls, "Recipe", OptionSet)
+
+    @property
+    def declared(self) -> Any:
+        """The dataclass of the options that it declares, with their limits and help texts."""
+        return self.cls.Options if self.built_in else OptionSet
 
     @property
     def defaults(self) -> dict[str, Any]:
         """Its options, with their defaults; `inspect.Parameter.empty` for one that must be given."""
-        if self.built_in:
-            return {name: spec.default for name, spec in options_of(self.cls.Options).items()}
         parameters = inspect.signature(self.cls).parameters.values()
         named = (p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
-        return {p.name: p.default for p in named if p.name != "settings"}
+        return asdict(self.declared()) | {p.name: p.default for p in named if p.name not in _SUPPLIED}
 
     def make(self, settings: Settings, options: dict[str, Any], asked: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """A new agent, and all its options with their defaults. `asked` is the probing that the user chose."""
+        parameters, declared = inspect.signature(self.cls).parameters, options_of(self.declared)
+        supplied = {name: value for name, value in zip(_SUPPLIED, (settings, asked), strict=True) if name in parameters}
+        complete = self.defaults | options
         try:
-            if self.built_in:
-                checked = self.cls.Options(**options)
-                return self.cls(settings, checked, asked, **self.switches), asdict(checked)
-            for name, default in (self.defaults | options).items():
-                if default is inspect.Parameter.empty:
+            for name, value in complete.items():
+                if value is inspect.Parameter.empty:
                     raise InputError(f"its option {name} has no default, and must be given")
-            takes_settings = "settings" in inspect.signature(self.cls).parameters
-            return self.cls(**options, **{"settings": settings} if takes_settings else {}), self.defaults | options
+                if name in declared:
+                    complete[name] = checked(declared[name], value)
+            return self.cls(**supplied, **options), complete
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
 
 
 def agent_names(env_id: str | None = None) -> list[str]:
     """The names of the built-in agents, or of those that play the task of one environment."""
-    return [name for name, (classes, _) in _AGENTS.items() if env_id is None or task_for(env_id).name in classes]
+    return [name for name, classes in _AGENTS.items() if env_id is None or task_for(env_id).name in classes]
 
 
 def spec_of(agent: Any, env_id: str = ALIGN) -> Spec:
@@ -146,12 +141,14 @@ def spec_of(agent: Any, env_id: str = ALIGN) -> Spec:
             raise unknown("agent", agent, _AGENTS)
         if agent not in agent_names(env_id):
             raise InputError(f"{agent} does not play {env_id}; these do: {', '.join(agent_names(env_id))}")
-        classes, switches = _AGENTS[agent]
-        return Spec(agent, pkgutil.resolve_name(f"beam_align.{classes[task_for(env_id).name]}"), switches)
-    cls = import_named(agent) if isinstance(agent, str) else agent if inspect.isclass(agent) else type(agent)
-    name = agent if isinstance(agent, str) else f"{cls.__module__}:{cls.__qualname__}"
-    holder = cls if isinstance(agent, str) else agent
-    if not (inspect.isclass(cls) and hasattr(holder, "act") and hasattr(holder, "initial_state")):
+        return Spec(agent, pkgutil.resolve_name(f"beam_align.{_AGENTS[agent][task_for(env_id).name]}"))
+    if isinstance(agent, str):
+        name = agent
+        cls = agent = import_named(name)
+    else:
+        cls = agent if inspect.isclass(agent) else type(agent)
+        name = f"{cls.__module__}:{cls.__qualname__}"
+    if not (inspect.isclass(cls) and hasattr(agent, "act") and hasattr(agent, "initial_state")):
         raise InputError(f"{name} is not an agent: it must be a class with the methods initial_state and act")
     return Spec(name, cls)
 

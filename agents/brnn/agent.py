@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from beam_align.agents.base import OptionSet
 from beam_align.agents.brnn.network import CELLS, LAYERS, BrnnNetwork
 from beam_align.agents.learner import Training, beams_of
 from beam_align.agents.probing.access import GuessAndSearch, SearchOptions
@@ -17,7 +18,7 @@ from beam_align.agents.training.cost import network_cost
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import NetworkLearner, check_step_size, low_precision
 from beam_env import InputError
-from beam_env.fields import Checked, option, with_default
+from beam_env.fields import option, with_default
 from beam_env.observation import AccessObservation, AlignObservation
 from beam_env.sources.recorded import has_validation
 
@@ -26,8 +27,7 @@ STEPS_A_COLLECTION = 50
 VALIDATION_WINDOWS = 1_024
 
 
-@dataclass(frozen=True)
-class BrnnOptions(Checked):
+class BrnnOptions(OptionSet):
     """Options of `brnn-lstm`."""
 
     head: Literal["regression", "classification"] = option("regression", "the paper's one number, or logits")
@@ -40,8 +40,7 @@ class BrnnOptions(Checked):
 class Brnn(NetworkLearner):
     """What the agents of the two tasks share."""
 
-    @dataclass(frozen=True)
-    class Recipe(Checked):
+    class Recipe(OptionSet):
         steps: int = option(1_500, "optimiser steps", 1, 10**9)
         batch_size: int = option(128, "windows in a step; the paper has 16", 1, 65_536)
         lr: float = option(2e-3, "peak learning rate of RMSprop; the paper has 0.001", 1e-12, 1e38)
@@ -124,7 +123,6 @@ class Brnn(NetworkLearner):
 class BrnnAccess(Brnn, GuessAndSearch):
     """Scans in the warm-up slots (Mode I), and then tries its prediction first (Mode II)."""
 
-    @dataclass(frozen=True)
     class Options(BrnnOptions, SearchOptions):
         # A good prediction lets it judge more leniently than `hold`, for the same loss.
         accept_db: float = with_default(SearchOptions, "accept_db", 2.0)
@@ -149,7 +147,6 @@ class BrnnAccess(Brnn, GuessAndSearch):
 class BrnnAlign(Brnn, ProbeAround):
     """Our adaptation to beam alignment: it probes around its prediction from a short, masked window."""
 
-    @dataclass(frozen=True)
     class Options(BrnnOptions, ProbeAround.Options):
         window: int = with_default(BrnnOptions, "window", 8)
         readout: Literal["final-states", "last-position"] = with_default(BrnnOptions, "readout", "last-position")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from beam_align.agents.base import budget_option
+from beam_align.agents.base import OptionSet, budget_option
 from beam_align.agents.calibrated.network import LAYERS, WIDTH, CalibratedNetwork
 from beam_align.agents.learner import Training, beams_of, probes_of
 from beam_align.agents.training.episodes import TrainingEpisodes
@@ -26,7 +25,7 @@ from beam_env import InputError, Settings, codebook
 from beam_env.array import shape_of
 from beam_env.blas import product
 from beam_env.codebook import highest
-from beam_env.fields import Checked, option
+from beam_env.fields import option
 from beam_env.observation import align_action, read_align
 
 PAPER_EPISODES = 16_384  # 80% of 20,480
@@ -69,8 +68,7 @@ def maximum_probability(
     return highest(wide_logits, count)
 
 
-@dataclass(frozen=True)
-class CalibratedOptions(Checked):
+class CalibratedOptions(OptionSet):
     """Options of the supervised agents."""
 
     top_k: int = option(0, "probe this many of the likeliest narrow beams, and serve the strongest", 0, 1_024)
@@ -79,8 +77,7 @@ class CalibratedOptions(Checked):
     )
 
 
-@dataclass(frozen=True)
-class CalibratedRecipe(Checked):
+class CalibratedRecipe(OptionSet):
     """How the supervised agents are trained. What is left unset follows `recipe`."""
 
     recipe: Literal["fast", "paper"] = option("fast", "fresh episodes and Muon, or the paper's 80 epochs of Adam")
@@ -90,9 +87,9 @@ class CalibratedRecipe(Checked):
 
 
 class CalibratedAgent(NetworkLearner):
-    """Measures the first probes in every slot, and serves the narrow beam that its network finds likeliest."""
+    """`cnn`: measures the first probes in every slot, and serves the narrow beam that its network finds likeliest."""
 
-    Options: ClassVar[type[Checked]] = CalibratedOptions
+    Options: ClassVar[type[OptionSet]] = CalibratedOptions
     Recipe = CalibratedRecipe
     usual: ClassVar[str] = "wide"  # the codebook that the network reads, unless the user chooses another
     refines_first_slot: ClassVar[bool] = True
@@ -105,7 +102,7 @@ class CalibratedAgent(NetworkLearner):
             raise InputError("top_k needs the wide beams to be a level of the hierarchical codebook")
         if top_k:
             return {"probe_codebook": "hierarchical", "rounds": 2}
-        return {"probe_codebook": self.usual} | self.following()
+        return {"probe_codebook": self.usual} | self.user_beams()
 
     def build(self) -> None:
         s, early = self.settings, getattr(self.options, "attention", None) == "before-pooling"
@@ -115,8 +112,8 @@ class CalibratedAgent(NetworkLearner):
         self.columns = np.flatnonzero(self.first_probes)
         if not len(self.columns):
             raise InputError("it needs at least one beam in first_probes")
-        switches = self.attention, self.recurrent, self.auxiliary, early
-        self.network = CalibratedNetwork(s.num_narrow, s.num_wide, *switches).eval()
+        parts = self.attention, self.recurrent, self.auxiliary, early
+        self.network = CalibratedNetwork(s.num_narrow, s.num_wide, *parts).eval()
 
     def tied_to(self) -> dict[str, Any]:
         attention = "before-pooling" if self.network.before_pooling else None
@@ -228,18 +225,16 @@ class CalibratedAgent(NetworkLearner):
 
 
 class AdaptiveAgent(CalibratedAgent):
-    """After a full sweep in slot 1, measures `budget` wide beams a slot, chosen by ONC or MPC."""
+    """`cnn-lstm-adaptive-onc`: after a full sweep in slot 1, measures `budget` wide beams in each slot."""
 
-    @dataclass(frozen=True)
     class Options(CalibratedOptions):
         budget: int = budget_option(7)
 
     refines_first_slot = False  # the full sweep is all that a budget allows there
-
     recurrent = True
-    criterion: str
+    criterion = "onc"
 
-    def following(self) -> dict[str, Any]:
+    def user_beams(self) -> dict[str, Any]:
         return {}
 
     def build(self) -> None:

@@ -1,12 +1,11 @@
 """Initial access from a first guess: judge each try by its measured power, and search on if it fails."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn
-from beam_env.fields import Checked, option
+from beam_align.agents.base import BuiltIn, OptionSet
+from beam_env.fields import option
 from beam_env.observation import AccessObservation, read_access
 
 # Measured beams can lie within a few dB of each other. The margins shrink where the first scan's best beam stands
@@ -25,8 +24,7 @@ def try_or_settle(seen: AccessObservation, wanted: np.ndarray) -> np.ndarray:
     return np.stack([np.where(settle, seen.power_db.argmax(-1), wanted.argmax(-1)), settle], -1)
 
 
-@dataclass(frozen=True)
-class SearchOptions(Checked):
+class SearchOptions(OptionSet):
     """How a try is judged. The reference is the power of the beams settled on lately."""
 
     accept_db: float = option(0.0, "settle at once on a beam that is at most this far below the reference", -100, 200)
@@ -39,7 +37,7 @@ class SearchOptions(Checked):
 class GuessAndSearch(BuiltIn):
     """Scans every beam in the first slots. Later it tries its guess, and more neighbours the weaker the best is."""
 
-    Options: ClassVar[type[Checked]] = SearchOptions
+    Options: ClassVar[type[OptionSet]] = SearchOptions
     needs_array = False
     scan_slots = 1
 

@@ -1,14 +1,12 @@
 """Beam alignment by probing the beams near a guess, after a search in slot 1."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, budget_option
+from beam_align.agents.base import BuiltIn, OptionSet, budget_option
 from beam_env import Settings
 from beam_env.codebook import highest
-from beam_env.fields import Checked
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import AlignObservation, align_action, read_align
 
@@ -20,14 +18,14 @@ class ProbeAround(BuiltIn):
     find the matched filter's peak.
     """
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         budget: int = budget_option(7)
 
     needs_array: ClassVar[bool] = False
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        if self.asked.get("probe_codebook") == "wide" or not settings.source.supports("probe_codebook", "narrow"):
+        wants_wide = self.user_probing.get("probe_codebook") == "wide"
+        if wants_wide or not settings.source.supports("probe_codebook", "narrow"):
             return {"probe_codebook": "wide"}
         if settings.source.has_array:
             return {"probe_codebook": "hierarchical"}

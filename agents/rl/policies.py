@@ -1,6 +1,5 @@
 """RL agents on Stable-Baselines3. Their checkpoints hold the policy and the normalisation statistics."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +9,7 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
 
+from beam_align.agents.base import OptionSet
 from beam_align.agents.checkpoint import prefixed, under
 from beam_align.agents.learner import Learner, Training, probes_of
 from beam_align.agents.training.cost import network_cost
@@ -17,7 +17,7 @@ from beam_align.agents.training.fitting import from_arrays, progress_arrays, res
 from beam_align.agents.vec_env import BeamVecEnv
 from beam_env import Settings
 from beam_env.encoding import BeamEncoding, Encoding
-from beam_env.fields import Checked, option, with_default
+from beam_env.fields import option, with_default
 from beam_env.kernels.layout import CHARGED, GAIN, REWARD, SCORED
 
 ROLLOUT_STEPS = 20
@@ -25,16 +25,14 @@ CLIP_OBS = 10.0
 EPSILON = 1e-4
 
 
-@dataclass(frozen=True)
-class RlOptions(Checked):
+class RlOptions(OptionSet):
     """Options of the RL agents."""
 
     history: int = option(4, "slots that the policy sees", 1, 100)
     hidden: tuple[int, ...] = option((256, 128), "sizes of the policy's layers", 1, 4_096)
 
 
-@dataclass(frozen=True)
-class RlRecipe(Checked):
+class RlRecipe(OptionSet):
     """How the RL agents are trained."""
 
     steps: int = option(8_000_000, "steps of the environment", 1, 10**12)
@@ -48,13 +46,13 @@ class RlRecipe(Checked):
 class RlAgent(Learner):
     """A Stable-Baselines3 policy behind an encoding."""
 
-    Options: ClassVar[type[Checked]] = RlOptions
-    Recipe: ClassVar[type[Checked]] = RlRecipe
+    Options: ClassVar[type[OptionSet]] = RlOptions
+    Recipe: ClassVar[type[OptionSet]] = RlRecipe
     algorithm: ClassVar[Any]
     policy_name: ClassVar[str] = "MlpPolicy"
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        return self.following()
+        return self.user_beams()
 
     def tied_to(self) -> dict[str, Any]:
         return super().tied_to() | probes_of(self.settings, "wide")
@@ -156,7 +154,6 @@ class _Reporter(BaseCallback):
 class Ppo(RlAgent):
     """PPO on matched-filter features, with the compact action."""
 
-    @dataclass(frozen=True)
     class Recipe(RlRecipe):
         steps: int = with_default(RlRecipe, "steps", 12_000_000)
         batch_size: int = with_default(RlRecipe, "batch_size", 2_048)
@@ -170,12 +167,10 @@ class Ppo(RlAgent):
 class RecurrentPpo(RlAgent):
     """PPO with an LSTM, which stands in for most of the history."""
 
-    @dataclass(frozen=True)
     class Options(RlOptions):
         history: int = with_default(RlOptions, "history", 2)
         hidden: tuple[int, ...] = option((64,), "sizes of the layers after the LSTM; the LSTM has the first", 1, 4_096)
 
-    @dataclass(frozen=True)
     class Recipe(RlRecipe):
         steps: int = with_default(RlRecipe, "steps", 1_500_000)
         envs: int = with_default(RlRecipe, "envs", 256)
@@ -199,7 +194,6 @@ class RecurrentPpo(RlAgent):
 class Dqn(RlAgent):
     """DQN on matched-filter features, with the discrete action. A resumed run fills its replay buffer anew."""
 
-    @dataclass(frozen=True)
     class Recipe(RlRecipe):
         steps: int = with_default(RlRecipe, "steps", 2_000_000)
         envs: int = with_default(RlRecipe, "envs", 128)

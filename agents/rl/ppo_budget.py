@@ -1,6 +1,5 @@
 """`ppo-budget`: PPO decides how many beams a frozen supervised tracker measures in each slot."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -65,11 +64,9 @@ class BudgetEncoding:
 class PpoBudget(Ppo):
     """Its tracker is `neural-tracker` on the wide track, whose weights its checkpoint holds too."""
 
-    @dataclass(frozen=True)
     class Options(Budgeted):
         hidden: tuple[int, ...] = with_default(RlOptions, "hidden", (64, 64))
 
-    @dataclass(frozen=True)
     class Recipe(RlRecipe):
         steps: int = with_default(RlRecipe, "steps", 1_500_000)
         gamma: float = with_default(RlRecipe, "gamma", 0.8)
@@ -82,7 +79,7 @@ class PpoBudget(Ppo):
         return {"probe_codebook": "wide"}
 
     def build(self) -> None:
-        self.tracker = NeuralTracker(self.settings, NeuralTracker.Options(), {"probe_codebook": "wide"})
+        self.tracker = NeuralTracker(self.settings, user_probing={"probe_codebook": "wide"})
         self.has_tracker = False
         super().build()
 

@@ -23,7 +23,7 @@ class OnPowers(BuiltIn):
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
         narrow = {"probe_codebook": "narrow"} if settings.source.supports("probe_codebook", "narrow") else {}
-        return narrow | self.following()
+        return narrow | self.user_beams()
 
     def tied_to(self) -> dict[str, Any]:
         """The beams that can be probed and served. Any Set B of them will do."""

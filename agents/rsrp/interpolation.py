@@ -1,34 +1,32 @@
 """`rsrp-interpolation`: the linear estimate of least squared error of every beam from the measured ones."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from beam_align.agents.base import FixedSweep, OptionSet
 from beam_align.agents.learner import Learner, Training
 from beam_align.agents.rsrp.features import OnPowers
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_env import codebook
 from beam_env.array import shape_of
 from beam_env.blas import product
-from beam_env.fields import Checked, option
-from beam_env.observation import align_action, read_align
+from beam_env.fields import option
+from beam_env.observation import AlignObservation, read_align
 
 
-class RsrpInterpolation(OnPowers, Learner):
+class RsrpInterpolation(OnPowers, FixedSweep, Learner):
     """A Gaussian process over the beams: y = C_yx (C_xx + ridge)^-1 x, for the measured amplitudes x of Set B.
 
     Training measures the moments C. Without it they follow from the beams' patterns or, on a log, from their grid.
     """
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         exponent: float = option(1.0, "it interpolates amplitudes to this power", 0.1, 4)
         ridge: float = option(0.01, "variance of a measurement's error, over that of a beam", 1e-9, 1_000)
         length: float = option(2.5, "untrained on a log: over how many beams the powers are alike", 0.01, 1_000)
 
-    @dataclass(frozen=True)
-    class Recipe(Checked):
+    class Recipe(OptionSet):
         samples: int = option(100_000, "slots to measure the moments on", 1, 10_000_000)
 
     plays_untrained = True
@@ -73,13 +71,7 @@ class RsrpInterpolation(OnPowers, Learner):
     def cost(self) -> dict[str, int]:
         return {"parameters": self.estimator.size, "flops": 2 * self.estimator.size}
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
-        return [self.scores_field()]
-
-    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        heard = read_align(obs, self.settings)
-        estimate = product(
-            np.abs(heard.signal[:, self.first_probes]).astype(float) ** self.options.exponent, self.estimator
-        )
-        state["scores"] = np.where(self.allowed(heard), estimate, -1e9)
-        return align_action(self.first_probes, state["scores"].argmax(-1))
+    def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
+        amplitudes = np.abs(observation.signal[:, self.first_probes]).astype(float)
+        estimate = product(amplitudes**self.options.exponent, self.estimator)
+        return np.where(self.allowed(observation), estimate, -1e9)

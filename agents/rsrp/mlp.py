@@ -1,7 +1,6 @@
 """`rsrp-mlp`: spatial beam prediction from one report, BM-Case1 of TR 38.843."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -9,14 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from beam_align.agents.base import FixedSweep, OptionSet
 from beam_align.agents.learner import Training
 from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import NetworkLearner, low_precision, muon_and_adam, soft_cross_entropy
 from beam_env import SCENARIOS, InputError
 from beam_env.codebook import highest
-from beam_env.fields import Checked, option
-from beam_env.observation import align_action, read_align
+from beam_env.fields import option
+from beam_env.observation import AlignObservation, align_action, read_align
 
 LABEL_SHARPNESS = 8.0
 BATCHES_A_COLLECTION = 32
@@ -24,15 +24,13 @@ SHARES = (0.35, 0.2, 0.45)  # of the slots with the settings' Set B, with that o
 SLOTS = 10  # of a simulated training episode: a slot costs less than a new user
 
 
-class RsrpMlp(OnPowers, NetworkLearner):
+class RsrpMlp(OnPowers, FixedSweep, NetworkLearner):
     """Measures Set B, the first probes, in every slot. It learns from other sets too, so that it can play any."""
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         hidden: tuple[int, ...] = option((256, 256, 256), "sizes of the hidden layers", 1, 4_096)
 
-    @dataclass(frozen=True)
-    class Recipe(Checked):
+    class Recipe(OptionSet):
         steps: int = option(3_000, "optimiser steps", 1, 10**9)
         batch_size: int = option(512, "slots in a step", 1, 65_536)
         lr: float = option(4e-3, "peak learning rate", 1e-12, 1e38)
@@ -46,14 +44,9 @@ class RsrpMlp(OnPowers, NetworkLearner):
     def tied_to(self) -> dict[str, Any]:
         return super().tied_to() | {"hidden": self.options.hidden}
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
-        return [self.scores_field()]
-
-    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        heard = read_align(obs, self.settings)
+    def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            state["scores"] = np.where(self.allowed(heard), self.network(heard).numpy(), -1e9)
-        return align_action(self.first_probes, state["scores"].argmax(-1))
+            return np.where(self.allowed(observation), self.network(observation).numpy(), -1e9)
 
     def train(self, run: Training) -> None:
         recipe, s, features = run.recipe, self.settings, self.network[0]

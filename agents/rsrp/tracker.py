@@ -1,18 +1,19 @@
 """`rsrp-tracker`: a recurrent network on beam powers. It picks its probes unless they are fixed, and predicts ahead."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from beam_align.agents.base import OptionSet
 from beam_align.agents.learner import Training
 from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
 from beam_align.agents.training.fitting import check_step_size
 from beam_align.agents.training.probing_policy import LONGEST_WINDOW, Prediction, ProbingLearner, ProbingOptions
 from beam_env import SCENARIOS, InputError, Settings
-from beam_env.fields import Checked, option
+from beam_env.fields import option
 from beam_env.observation import AlignObservation, read_align
 from beam_env.settings import FIRST_PROBES
 
@@ -56,12 +57,10 @@ class PowerNetwork(nn.Module):
 class RsrpTracker(OnPowers, ProbingLearner):
     """On a log it starts with a full scan; elsewhere with Set B."""
 
-    @dataclass(frozen=True)
     class Options(ProbingOptions):
         width: int = option(256, "size of the memory and of each layer", 8, 2_048)
 
-    @dataclass(frozen=True)
-    class Recipe(Checked):
+    class Recipe(OptionSet):
         steps: int | None = option(None, "optimiser steps; 2,000, or 300 on a recording", 1, 10**9)
         batch_size: int | None = option(
             None, "episodes in a step, each played twice; 64, or 32 on a recording", 1, 4_096

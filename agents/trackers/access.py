@@ -1,15 +1,14 @@
 """`bayes-tracker` in initial access: a grid filter decides what to try, and when another try is not worth it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import BuiltIn
+from beam_align.agents.base import BuiltIn, OptionSet
 from beam_align.agents.trackers.filter import Motion, beam_gains, typical_rate
 from beam_env import Settings, codebook
 from beam_env.blas import product
-from beam_env.fields import Checked, option
+from beam_env.fields import option
 from beam_env.observation import read_access
 
 CELLS_A_BEAM = 4
@@ -26,8 +25,7 @@ class BayesAccess(BuiltIn):
     loss of the best beam tried, and it settles when that is less than `worth_db`.
     """
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         worth_db: float = option(0.8, "try another beam if that is expected to save this much loss", 0, 100)
         fading_db: float = option(3.0, "how much the path's level changes from slot to slot", 0.01, 100)
         noise_db: float = option(0.6, "how far a try at a beam's peak lies from its pattern", 0.01, 100)

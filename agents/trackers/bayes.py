@@ -1,6 +1,5 @@
 """`bayes-wide` and `bayes-tracker`: a grid filter over the user's angle and its rate. They need no training."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,17 +17,13 @@ MOST_PROBES = 16
 class BayesTracker(BuiltIn):
     """Serves the beam of highest expected gain, and greedily probes the beams that cover the predicted mass."""
 
-    @dataclass(frozen=True)
     class Options(Budgeted):
         eagerness: float = option(1.1, "without a budget: the G_N that covering the whole belief is worth", 0, 1_000)
 
     needs_line = True
-    probe_codebook: str
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        if self.probe_codebook == "wide":
-            return self.following() | {"probe_codebook": "wide"}
-        return {"probe_codebook": self.probe_codebook} | self.following()
+        return {"probe_codebook": "hierarchical"} | self.user_beams()
 
     def build(self) -> None:
         self.filter = AngleFilter(self.settings)
@@ -43,3 +38,10 @@ class BayesTracker(BuiltIn):
         least = 0 if o.budget else self.settings.probe_cost / max(o.eagerness, 1e-12)
         flags, _ = self.filter.cover(ahead, o.budget or MOST_PROBES, least)
         return align_action(flags, state["scores"].argmax(-1))
+
+
+class BayesWide(BayesTracker):
+    """The same on the wide track."""
+
+    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+        return self.user_beams() | {"probe_codebook": "wide"}

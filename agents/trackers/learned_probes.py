@@ -1,7 +1,6 @@
 """`learned-probes`: fixed probing beams on all elements, learned together with the tracker that reads them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from beam_align.agents.base import FixedSweep, OptionSet
 from beam_align.agents.learner import Training
 from beam_align.agents.trackers.features import FEATURES, OWN, SUBCELLS, Cells
 from beam_align.agents.trackers.network import TrackerNetwork
@@ -23,8 +23,8 @@ from beam_align.agents.training.fitting import (
     soft_cross_entropy,
 )
 from beam_env import InputError, Settings
-from beam_env.fields import Checked, option
-from beam_env.observation import align_action, read_align
+from beam_env.fields import option
+from beam_env.observation import AlignObservation
 
 SWEEP_STEPS = 1_500
 PHASE_LR = 0.05
@@ -53,16 +53,14 @@ class ProbesAndTracker(nn.Module):
             )
 
 
-class LearnedProbes(NetworkLearner):
+class LearnedProbes(FixedSweep, NetworkLearner):
     """Measures the same `budget` beams of constant modulus in every slot, so one sweep serves every user of a cell."""
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         budget: int = option(16, "its beams, all of which are measured in every slot", 2, 256)
         width: int = option(32, "channels for each direction", 4, 512)
 
-    @dataclass(frozen=True)
-    class Recipe(Checked):
+    class Recipe(OptionSet):
         steps: int = option(2_000, "optimiser steps", 1, 10**9)
         batch_size: int = option(32, "episodes in a step", 1, 2_048)
         lr: float = option(1e-2, "peak learning rate of the tracker", 1e-12, 1e38)
@@ -93,8 +91,7 @@ class LearnedProbes(NetworkLearner):
     def load(self, weights: dict[str, np.ndarray]) -> None:
         super().load(weights)
         self.untrained = False
-        self.adopt(self.settings, self.choose_probing(self.settings))
-        self.build()
+        self.configure(self.settings)
 
     def state_fields(self) -> list[tuple[Any, ...]]:
         return [("memory", np.float32, (self.settings.num_narrow, self.options.width)), self.scores_field()]
@@ -113,12 +110,12 @@ class LearnedProbes(NetworkLearner):
             own = torch.cat([-(1.02 - likeness).log(), own[..., SUBCELLS:]], -1)
         return self.cells.features(heard, patterns, own)
 
-    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+    def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            features = self._features(as_tensors(read_align(obs, self.settings), self.device), self.patterns)
+            features = self._features(as_tensors(observation, self.device), self.patterns)
             logits, memory = self.network.tracker.serve(features, self.tensor(state["memory"]))
-        state["memory"], state["scores"] = memory.numpy(), logits.numpy()[:, self.cells.cells]
-        return align_action(self.first_probes, state["scores"].argmax(-1))
+        state["memory"] = memory.numpy()
+        return logits.numpy()[:, self.cells.cells]
 
     def train(self, run: Training) -> None:
         recipe, s = run.recipe, self.settings

@@ -1,7 +1,7 @@
 """`neural-tracker`: a learned first sweep, a Bayes filter, and a network that corrects it and chooses the probes."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from beam_align.agents.base import OptionSet
 from beam_align.agents.checkpoint import prefixed, under
 from beam_align.agents.learner import Training
 from beam_align.agents.trackers.features import FEATURES, OWN, Cells
@@ -25,7 +26,7 @@ from beam_align.agents.training.probing_policy import (
 )
 from beam_env import InputError, Settings, codebook
 from beam_env.blas import product
-from beam_env.fields import Checked, option
+from beam_env.fields import option
 from beam_env.observation import read_align
 
 SWEEP_BEAMS = 16
@@ -48,13 +49,11 @@ class NeuralTracker(ProbingLearner):
     Unless the user names a probe codebook, it brings its own: a sweep for slot 1, and the hierarchy's finest levels.
     """
 
-    @dataclass(frozen=True)
     class Options(ProbingOptions):
         width: int = option(32, "channels for each direction", 4, 512)
         filter: bool | None = option(None, "whether the network reads a Bayes filter; it does, but on the wide track")
 
-    @dataclass(frozen=True)
-    class Recipe(Checked):
+    class Recipe(OptionSet):
         steps: int = option(1_400, "optimiser steps", 1, 10**9)
         batch_size: int = option(24, "episodes in a step; each is played twice", 1, 2_048)
         lr: float = option(5e-3, "peak learning rate", 1e-12, 1e38)
@@ -64,13 +63,13 @@ class NeuralTracker(ProbingLearner):
     sweeps: dict[str, np.ndarray] = {}  # noqa: RUF012 - phases [elements, beams] by "elements.phase" or ".power"
 
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        named = self.asked.get("probe_codebook", None if settings.source.has_channels else "wide")
+        named = self.user_probing.get("probe_codebook", None if settings.source.has_channels else "wide")
         if not isinstance(named, str | None):
             raise InputError("it probes its own beams or the usual ones; bayes-tracker and rsrp-tracker take yours")
         self.named = named or "hierarchical"
         self.brings_sweep = named is None and settings.num_antennas > SWEEP_BEAMS
         if not self.brings_sweep:
-            return self.following() | {"probe_codebook": self.named}
+            return self.user_beams() | {"probe_codebook": self.named}
         hierarchy, antennas = codebook.book(settings, "hierarchical"), settings.num_antennas
         sweep = beams_of_phases(torch.from_numpy(self._phases(settings)).double()).numpy()
         finest = hierarchy.weights[:, -sum(beams for _, beams in hierarchy.grids[-LEVELS:]) :]
@@ -119,8 +118,7 @@ class NeuralTracker(ProbingLearner):
 
     def _take_sweeps(self, sweeps: dict[str, np.ndarray]) -> None:
         self.sweeps = sweeps
-        self.adopt(self.settings, self.choose_probing(self.settings))
-        self.build()
+        self.configure(self.settings)
 
     def state_fields(self) -> list[tuple[Any, ...]]:
         memory = ("memory", np.float32, (self.settings.num_narrow, self.options.width))
@@ -263,7 +261,7 @@ class NeuralTracker(ProbingLearner):
         }
         player = self.elsewhere(plain.replace(**known, **pick(speed, speed, {})))
         if rng.random() < 0.1:
-            player.asked = {"probe_codebook": "hierarchical"}
+            player.user_probing = {"probe_codebook": "hierarchical"}
             player._take_sweeps(self.sweeps)
         met = player.settings.replace(**speed, **channel)
         return player, met, max(pairs * 640 // (met.num_narrow * met.slots), pairs // 3, 1)

@@ -1,15 +1,14 @@
 """`site-tracker`: a filter whose states are the slots of a site's training passes. It needs no model of the array."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import budget_option
+from beam_align.agents.base import OptionSet, budget_option
 from beam_align.agents.learner import Learner, Training
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_env import InputError, Settings
-from beam_env.fields import Checked, option
+from beam_env.fields import option
 from beam_env.observation import align_action, decibels, read_align
 
 MOST_STATES = 8_192
@@ -24,8 +23,7 @@ LIKELIEST = 256  # states that the choice of probes looks at
 class SiteTracker(Learner):
     """After a full scan in slot 1, greedily probes the beams that most lower the expected loss in dB."""
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         budget: int = budget_option(4)
         spread_db: float = option(0.3, "how far a pass's powers lie from those of a like training slot", 0.001, 100)
         level_spread_db: float = option(0.5, "how far all of a slot's powers shift together", 0.001, 100)

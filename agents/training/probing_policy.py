@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +43,6 @@ class Exploration(NamedTuple):
     expense: Any = 0.0  # the part of the policy's loss whose gradient is known exactly
 
 
-@dataclass(frozen=True)
 class ProbingOptions(Budgeted):
     """Options of the agents that learn to probe."""
 
@@ -98,14 +96,12 @@ class ProbingLearner(NetworkLearner):
     def elsewhere(self, settings: Settings) -> Any:
         """This agent, with the same network, in other settings."""
         other = copy(self)
-        other.asked = (
+        other.user_probing = (
             {name: getattr(settings, name) for name in ("probe_codebook", *FIRST_PROBES)}
             if settings.fixed_probes
             else {}
         )
-        other.adopt(settings, other.choose_probing(settings))
-        other.build()
-        other.network = self.network
+        other.configure(settings)
         return other
 
     def learn(self, run: Training, players: list[tuple[Any, Settings, int]]) -> None:

@@ -1,4 +1,4 @@
-"""A loaded: an agent that is ready, with all that made it and all that the evaluator must know about it."""
+"""An agent that is ready to play, with its settings, its options and the origin of its weights."""
 
 import inspect
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import Budgeted
+from beam_align.agents.base import Budgeted, probing_in, with_arrays
 from beam_align.agents.checkpoint import SHIPPED, Checkpoint, prefixed, under
 from beam_align.agents.learner import beams_of, probes_of
 from beam_align.experiments import records
@@ -20,7 +20,7 @@ from beam_env.own_beams import OwnBeams
 from beam_env.settings import FIRST_PROBES, PROBING, read_keywords
 
 BUDGET = options_of(Budgeted)["budget"]
-_LOADED = f"{OWN_PREFIX}_player"  # the attribute by which an agent that was returned to the user remembers what made it
+_LOADED = f"{OWN_PREFIX}_loaded"  # the attribute in which an agent that was returned to the user keeps its LoadedAgent
 
 
 @dataclass
@@ -50,8 +50,11 @@ class LoadedAgent:
     def settings(self) -> Settings:
         """The settings that it plays: the user's, with its probing. Probing that the user chose must hold."""
         probing = getattr(self.agent, "probing", {})
-        for key in probing.keys() - set(PROBING):
-            raise InputError(f"the probing of {self.name} may hold {', '.join(PROBING)} and nothing else, not {key}")
+        others = [key for key in probing if key not in PROBING]
+        if others:
+            raise InputError(
+                f"the probing of {self.name} may hold {', '.join(PROBING)} and nothing else, not {others[0]}"
+            )
         if "probe_codebook" in self.asked and "probe_codebook" in probing:
             own = self.chosen.replace(probe_codebook=probing["probe_codebook"], **dict.fromkeys(FIRST_PROBES))
             self._check("probe_codebook", own)
@@ -62,9 +65,10 @@ class LoadedAgent:
             played = played.replace(num_first_probes=self.asked["num_first_probes"])
         if not played.fixed_probes:
             return played
-        if self.budget and self.budget < (count := codebook.first_probes(played).sum()):
-            raise InputError(f"a budget of {self.budget} is below the {count} probes that fixed_probes takes")
-        return played.replace(first_probes=np.flatnonzero(codebook.first_probes(played)))
+        fixed = np.flatnonzero(codebook.first_probes(played))
+        if self.budget and self.budget < len(fixed):
+            raise InputError(f"a budget of {self.budget} is below the {len(fixed)} probes that fixed_probes takes")
+        return played.replace(first_probes=fixed)
 
     def _check(self, key: str, played: Settings) -> None:
         wanted, needed = self.asked[key], getattr(played, key)
@@ -77,28 +81,35 @@ class LoadedAgent:
 
     def record(self, settings: Settings) -> dict[str, Any]:
         """All that decides how it plays these settings."""
-        own: dict[str, Any] = {"agent": self.name, "code": self.code, "attributes": self.attributes}
-        own["options"] = records.options_record(self.options)
-        return own | records.settings_record(settings) | {"budget": self.budget, "weights": self.weights}
+        return {
+            "agent": self.name,
+            "code": self.code,
+            "attributes": self.attributes,
+            "options": records.options_record(self.options),
+            **records.settings_record(settings),
+            "budget": self.budget,
+            "weights": self.weights,
+        }
 
     def ties(self) -> dict[str, Any]:
-        """The settings and options that give its weights their meaning."""
-        if self.spec.built_in:
+        """The settings and options that give its weights their meaning: those of `tied_to`, or else all its beams."""
+        if hasattr(self.agent, "tied_to"):
             return dict(records.plain(self.agent.tied_to()))
         s = self.settings
-        return dict(records.plain(beams_of(s) | probes_of(s) | {"rounds": s.rounds}))
+        return dict(records.plain({**beams_of(s), **probes_of(s), "rounds": s.rounds}))
 
     def checkpoint(self) -> Checkpoint:
-        """Its weights, with all that is needed to load them safely. Built-in agents store float16."""
+        """Its weights, with all that is needed to load them safely."""
         weights = {name: np.asarray(array) for name, array in self.agent.weights().items()}
         for name, array in weights.items():
-            if self.spec.built_in and array.dtype.kind == "f":
+            if getattr(self.agent, "stores_float16", False) and array.dtype.kind == "f":
                 if not np.all(np.abs(array) <= np.finfo(np.float16).max):
                     raise FloatingPointError(f"training failed: the weights {name} diverged; try a lower --lr")
                 weights[name] = array.astype(np.float16)
         given = {name: value for name, value in self.given.items() if name != "split"}
         own = {name: np.asarray(value) for name, value in given.items() if isinstance(value, OwnBeams)}
-        if (recording := self.chosen.source.recording) is not None:
+        recording = self.chosen.source.recording
+        if recording is not None:
             given["traces"] = recording.name
             if recording.path:
                 records.remember(recording.checksum, recording.path)
@@ -107,7 +118,9 @@ class LoadedAgent:
         record = self.record(self.chosen)
         facts = {name: record[name] for name in ("agent", "code", "attributes", "env_id", "options", "data")}
         facts |= {"settings": records.plain(given), "probing": records.plain(self.asked), "tied_to": self.ties()}
-        arrays = prefixed("weights.", weights) | prefixed("seen.", self.training_checksums) | prefixed("settings.", own)
+        arrays = prefixed("weights.", weights)
+        arrays |= prefixed("seen.", self.training_checksums)  # the prefix is part of the file format
+        arrays |= prefixed("settings.", own)
         return Checkpoint(arrays, facts | {"training": self.training})
 
     def restore(self, stored: Checkpoint, origin: object) -> None:
@@ -117,7 +130,7 @@ class LoadedAgent:
         tied = stored.facts["tied_to"]
         self.refuse_other({name: value for name, value in tied.items() if name not in PROBING}, origin)
         # A setting that the checkpoint does not name had its usual value, unless its list is incomplete.
-        is_complete = self.spec.built_in or stored.facts.get("complete_ties", True)
+        is_complete = hasattr(self.agent, "tied_to") or stored.facts.get("complete_ties", True)
         weights = under("weights.", stored.arrays)
         try:
             self.agent.load(weights)  # which may change the probing of a user's agent
@@ -130,11 +143,11 @@ class LoadedAgent:
     def refuse_other(self, tied: dict[str, Any], origin: object) -> None:
         """Refuse weights that are tied to other settings than its own."""
         now = records.plain(beams_of(self.chosen)) | self.ties()
-        causes = [
-            f"{'the usual ' + name if value is None else f'{name}={value}'}, not {now.get(name) or 'the usual'}"
-            for name, value in tied.items()
-            if now.get(name) != value
-        ]
+        causes = []
+        for name, value in tied.items():
+            if now.get(name) != value:
+                trained_for = f"the usual {name}" if value is None else f"{name}={value}"
+                causes.append(f"{trained_for}, not {now.get(name) or 'the usual'}")
         if causes:
             raise InputError(
                 f"{origin} was trained for {' and '.join(causes[:2])}; train {self.name} with these settings"
@@ -143,7 +156,7 @@ class LoadedAgent:
     def shipped(self) -> Path:
         """The file of the weights that ship for it."""
         path = SHIPPED / f"{self.name}{getattr(self.agent, 'variant', '')}.safetensors"
-        if not (self.spec.built_in and path.is_file()):
+        if not path.is_file():
             raise InputError(
                 f"no weights ship for {self.name}: run `beam-align train --agent {self.name} --out DIR`, "
                 "then use the checkpoint DIR"
@@ -152,13 +165,10 @@ class LoadedAgent:
 
     def handed_out(self) -> Any:
         """The agent, marked so that `load_agent` knows its settings and what it was trained on."""
-        self.agent.probing = {k: np.asarray(v) if isinstance(v, OwnBeams) else v for k, v in self._probing().items()}
+        asked = {name: value for name, value in self.asked.items() if name not in self.chosen.task.unused}
+        self.agent.probing = with_arrays(_merged(asked, getattr(self.agent, "probing", {})))
         vars(self.agent)[_LOADED] = self
         return self.agent
-
-    def _probing(self) -> dict[str, Any]:
-        asked = {name: value for name, value in self.asked.items() if name not in self.chosen.task.unused}
-        return _merged(asked, getattr(self.agent, "probing", {}))
 
 
 def _merged(asked: dict[str, Any], needed: dict[str, Any]) -> dict[str, Any]:
@@ -169,7 +179,7 @@ def _merged(asked: dict[str, Any], needed: dict[str, Any]) -> dict[str, Any]:
 
 
 def maker_of(agent: Any) -> LoadedAgent | None:
-    """What made an agent, if it is an instance that has been handed out."""
+    """The `LoadedAgent` of an instance that `make_agent` or `train` returned, or else None."""
     return getattr(agent, "__dict__", {}).get(_LOADED)
 
 
@@ -191,15 +201,14 @@ def new_agent(agent: Any, env_id: str | None, env: dict[str, Any], options: dict
         # They may be beams of the codebook that the agent is about to choose.
         settings = make_settings(env_id or ALIGN, **{k: v for k, v in given.items() if k not in FIRST_PROBES})
     if settings.fixed_probes:
-        first = "first_probes" if settings.num_first_probes is None else "num_first_probes"
-        asked = {name: getattr(settings, name) for name in ("probe_codebook", first)}
+        asked = probing_in(settings)
     spec = agent if isinstance(agent, Spec) else spec_of(agent, settings.env_id)
     ready = is_instance(agent) and not isinstance(agent, Spec)
     accepted = {} if ready else spec.defaults
-    for key in options.keys() - {*accepted, "budget"}:
-        raise InputError(
-            f"{key} does not apply to {spec.name}: {unknown('option', key, [*accepted, *options_of(Settings)])}"
-        )
+    for key in options:
+        if key not in (*accepted, "budget"):
+            hint = unknown("option", key, [*accepted, *options_of(Settings)])
+            raise InputError(f"{key} does not apply to {spec.name}: {hint}")
     options = {key: value for key, value in options.items() if value is not None}
     # The budget caps every agent, so it is the one option that an agent need not take.
     budget = checked(BUDGET, options.get("budget") if "budget" in accepted else options.pop("budget", None))
@@ -209,10 +218,15 @@ def new_agent(agent: Any, env_id: str | None, env: dict[str, Any], options: dict
     )
     if ready:
         loaded.attributes = attribute_checksums(agent)
-    if ready and isinstance(own := getattr(agent, "settings", None), Settings):
-        for cause in records.differing(beams_of(own), beams_of(settings), beams_of(settings)):
-            raise InputError(
-                f"this {spec.name} was made for {cause}; give its class, to have one made for these settings"
-            )
+        _refuse_other_beams(spec.name, getattr(agent, "settings", None), settings)
     loaded.settings  # noqa: B018 - refuses probing that the agent cannot follow
     return loaded
+
+
+def _refuse_other_beams(name: str, made_for: Any, settings: Settings) -> None:
+    """Refuse an instance whose own settings have other beams than those that it is to play."""
+    if not isinstance(made_for, Settings):
+        return
+    causes = list(records.differing(beams_of(made_for), beams_of(settings), beams_of(settings)))
+    if causes:
+        raise InputError(f"this {name} was made for {causes[0]}; give its class, to have one made for these settings")
