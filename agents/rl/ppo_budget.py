@@ -12,7 +12,7 @@ from beam_align.agents.checkpoint import SHIPPED, load_checkpoint, prefixed, und
 from beam_align.agents.learner import Training
 from beam_align.agents.rl.policies import Ppo, RlOptions, RlRecipe
 from beam_align.agents.trackers.network import LEVELS
-from beam_align.agents.trackers.neural import NeuralTracker
+from beam_align.agents.trackers.neural import PlainTracker
 from beam_align.agents.training.cost import network_cost
 from beam_align.agents.training.probing_policy import Prediction
 from beam_env import InputError, Settings
@@ -26,7 +26,7 @@ LIKELIEST = 4
 class BudgetEncoding:
     """The policy sees how sure the tracker is, and its action is the number of probes."""
 
-    def __init__(self, tracker: NeuralTracker, budget: int | None) -> None:
+    def __init__(self, tracker: PlainTracker, budget: int | None) -> None:
         self.tracker = tracker
         self.counts = np.minimum(COUNTS, budget or max(COUNTS))
         self.observation_space = spaces.Box(-10, 10, (2 * LIKELIEST + 9,), np.float32)
@@ -79,7 +79,7 @@ class PpoBudget(Ppo):
         return {"probe_codebook": "wide"}
 
     def build(self) -> None:
-        self.tracker = NeuralTracker(self.settings, user_probing={"probe_codebook": "wide"})
+        self.tracker = PlainTracker(self.settings, user_probing={"probe_codebook": "wide"})
         self.has_tracker = False
         super().build()
 

@@ -11,7 +11,7 @@ from beam_align.agents.base import OptionSet
 from beam_align.agents.learner import Training
 from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
 from beam_align.agents.training.fitting import check_step_size
-from beam_align.agents.training.probing_policy import LONGEST_WINDOW, Prediction, ProbingLearner, ProbingOptions
+from beam_align.agents.training.probing_policy import LONGEST_WINDOW, Prediction, ProbingLearner
 from beam_env import SCENARIOS, InputError, Settings
 from beam_env.fields import option
 from beam_env.observation import AlignObservation, read_align
@@ -57,7 +57,7 @@ class PowerNetwork(nn.Module):
 class RsrpTracker(OnPowers, ProbingLearner):
     """On a log it starts with a full scan; elsewhere with Set B."""
 
-    class Options(ProbingOptions):
+    class Options(ProbingLearner.Options):
         width: int = option(256, "size of the memory and of each layer", 8, 2_048)
 
     class Recipe(OptionSet):
@@ -127,5 +127,5 @@ class RsrpTracker(OnPowers, ProbingLearner):
             fixed = [{"fixed_probes": True, "delay_slots": delay} for delay in (0, 1, 2, 2, 4, 8)]
             free = [{"delay_slots": delay} for delay in (1, 2, 4, 8)] + [{"slots": 20}]
             others: list[Any] = [*fixed, *free, {"fixed_probes": True, "first_probes": sparse}]
-            players = players * 12 + [self.elsewhere(s.replace(**changes)) for changes in others]
+            players = players * 12 + [self.copy_for(s.replace(**changes)) for changes in others]
         self.learn(run, [(player, player.settings, recipe.batch_size) for player in players])

@@ -1,16 +1,44 @@
 """What the trackers' network sees: features for each narrow beam's direction, which ignore the carrier's phase."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from beam_align.agents.trackers.sweeps import Measured, correlate
 from beam_env import Settings, codebook
 from beam_env.array import level_direction, shape_of
+from beam_env.observation import AlignObservation
 
 SUBCELLS = 4  # matched-filter directions in each narrow beam
 OWN = 6  # features that each agent supplies itself
 FEATURES = 32
+
+
+class Measured(NamedTuple):
+    """`beam_env.observation.AlignObservation` as tensors."""
+
+    signal: Tensor  # complex [batch, P] over its largest magnitude
+    measured: Tensor  # [batch, P] of 0 and 1
+    level_db: Tensor  # [batch]
+    slot: Tensor  # [batch]
+
+
+def correlate(heard: Measured, patterns: Tensor, has_phase: bool) -> tuple[Tensor, Tensor]:
+    """`beam_env.matched_filter.MatchedFilter` for patterns [P, directions] that may have a gradient."""
+    power = patterns.real.square() + patterns.imag.square()
+    reach = heard.measured @ power
+    if not has_phase:
+        return (heard.signal.real @ (power + 1e-9).sqrt()).square() / (reach + 1e-6), reach
+    match = heard.signal @ patterns.conj()
+    return (match.real.square() + match.imag.square()) / (reach + 1e-6), reach
+
+
+def as_tensors(heard: AlignObservation, device: torch.device) -> Measured:
+    """An observation of the environment, for the same code as a measurement in torch."""
+    parts = heard.measured, heard.level_db, heard.slot
+    signal = torch.from_numpy(heard.signal).to(device)
+    return Measured(signal, *(torch.from_numpy(part.astype(np.float32)).to(device) for part in parts))
 
 
 class Cells:

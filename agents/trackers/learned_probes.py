@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from beam_align.agents.base import FixedSweep, OptionSet
 from beam_align.agents.learner import Training
-from beam_align.agents.trackers.features import FEATURES, OWN, SUBCELLS, Cells
+from beam_align.agents.trackers.features import FEATURES, OWN, SUBCELLS, Cells, Measured, as_tensors
 from beam_align.agents.trackers.network import TrackerNetwork
-from beam_align.agents.trackers.sweeps import Measured, as_tensors, beams_of_phases, chirps, learn_sweep, observe
+from beam_align.agents.trackers.sweeps import beams_of_phases, chirps, learn_sweep, observe
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import (
     NetworkLearner,
@@ -123,7 +123,7 @@ class LearnedProbes(FixedSweep, NetworkLearner):
         episodes = TrainingEpisodes(s, run, recipe.batch_size * BATCHES_A_COLLECTION)
         if self.untrained:  # the beams alone first, which is quick
             steps = min(SWEEP_STEPS, recipe.steps)
-            self._set_phases(learn_sweep(s, self.cells.directions[::2], self.options.budget, run, steps))
+            self._set_phases(learn_sweep(s, self.options.budget, run, steps))
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             data = episodes.swept(episodes.numbers(step), channels=True)

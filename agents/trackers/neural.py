@@ -1,57 +1,53 @@
-"""`neural-tracker`: a learned first sweep, a Bayes filter, and a network that corrects it and chooses the probes."""
+"""`neural-tracker`: a network that chooses the probes and the served beam, with or without a Bayes filter."""
 
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from beam_align.agents.base import OptionSet
+from beam_align.agents.base import OptionSet, probing_in
 from beam_align.agents.checkpoint import prefixed, under
 from beam_align.agents.learner import Training
-from beam_align.agents.trackers.features import FEATURES, OWN, Cells
+from beam_align.agents.trackers.features import FEATURES, OWN, Cells, as_tensors
 from beam_align.agents.trackers.filter import AngleFilter
 from beam_align.agents.trackers.network import LEVELS, TrackerNetwork
-from beam_align.agents.trackers.sweeps import as_tensors, beams_of_phases, chirps, learn_sweep
-from beam_align.agents.training.fitting import check_step_size
-from beam_align.agents.training.probing_policy import (
-    MOST_PROBES,
-    Exploration,
-    Prediction,
-    ProbingLearner,
-    ProbingOptions,
-)
+from beam_align.agents.trackers.sweeps import beams_of_phases, chirps, learn_sweep
+from beam_align.agents.training.fitting import check_step_size, full_precision
+from beam_align.agents.training.probing_policy import MOST_PROBES, Exploration, Prediction, ProbingLearner
 from beam_env import InputError, Settings, codebook
 from beam_env.blas import product
 from beam_env.fields import option
-from beam_env.observation import read_align
+from beam_env.observation import AlignObservation, read_align
 
 SWEEP_BEAMS = 16
 SWEEP_STEPS = 1_000
-SWEEP_WEAKER_DB = 8.0  # so that the sweep also serves at a lower power
-FILTER_FEATURES = 4 + LEVELS
+SWEEP_WEAKER_DB = 8.0  # so that the sweep also works at a lower power
 FIRMNESS = 3.0  # the logit of probing a beam, for each factor e by which it covers more than it costs
-RESTRAINT = 2e-4  # on the square of the network's corrections to that
+RESTRAINT = 2e-4  # the weight, in the loss, of the square of the network's corrections to that logit
 FORECAST_WEIGHT = 3.0
 COARSER_PENALTY = 3.0
 WIDE_COUNTS = (3, 4, 5, 6, 6, 8, 11, 17, 17)
 OPEN_COUNTS = (2, 2, 3, 3, 3, 4, 4, 5, 7)
-APERTURES = (24, 32, 48, 64, 96, 128, 192, 256)  # of the sweeps that the varied recipe learns
+APERTURES = (24, 32, 48, 64, 96, 128, 192, 256)  # the array sizes for which the varied recipe learns sweeps
 VARIANTS = 240
 
 
 class NeuralTracker(ProbingLearner):
-    """Plays any line of elements: its network is convolutional over angle, and it has sweeps for many sizes.
+    """Plays any line of elements, because its network is convolutional over angle.
 
-    Unless the user names a probe codebook, it brings its own: a sweep for slot 1, and the hierarchy's finest levels.
+    Calling this class makes a `PlainTracker` on the wide track and a `FilterTracker` elsewhere, unless the option
+    `filter` chooses. If the user names no probe codebook, the tracker brings its own: a learned sweep for slot 1, and
+    the finest levels of the hierarchical codebook.
     """
 
-    class Options(ProbingOptions):
+    class Options(ProbingLearner.Options):
         width: int = option(32, "channels for each direction", 4, 512)
-        filter: bool | None = option(None, "whether the network reads a Bayes filter; it does, but on the wide track")
+        filter: bool | None = option(None, "whether the network reads a Bayes filter; if unset, not on the wide track")
 
     class Recipe(OptionSet):
         steps: int = option(1_400, "optimiser steps", 1, 10**9)
@@ -60,16 +56,24 @@ class NeuralTracker(ProbingLearner):
         varied: bool = option(False, "train on many arrays, powers, speeds and channels, as the shipped weights were")
 
     needs_line = True
+    num_features: ClassVar[int] = FEATURES
     sweeps: dict[str, np.ndarray] = {}  # noqa: RUF012 - phases [elements, beams] by "elements.phase" or ".power"
 
+    def __new__(cls, settings: Any = None, *, user_probing: Mapping[str, Any] | None = None, **options: Any) -> Any:
+        if cls is not NeuralTracker:
+            return super().__new__(cls)
+        has_filter = options.get("filter")
+        if has_filter is None:
+            probing = probing_in(settings) if user_probing is None else user_probing
+            has_filter = _named_codebook(settings, probing) != "wide"
+        return super().__new__(FilterTracker if has_filter else PlainTracker)
+
     def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        named = self.user_probing.get("probe_codebook", None if settings.source.has_channels else "wide")
-        if not isinstance(named, str | None):
-            raise InputError("it probes its own beams or the usual ones; bayes-tracker and rsrp-tracker take yours")
-        self.named = named or "hierarchical"
+        named = _named_codebook(settings, self.user_probing)
+        self.codebook_name = named or "hierarchical"
         self.brings_sweep = named is None and settings.num_antennas > SWEEP_BEAMS
         if not self.brings_sweep:
-            return self.user_beams() | {"probe_codebook": self.named}
+            return self.user_beams() | {"probe_codebook": self.codebook_name}
         hierarchy, antennas = codebook.book(settings, "hierarchical"), settings.num_antennas
         sweep = beams_of_phases(torch.from_numpy(self._phases(settings)).double()).numpy()
         finest = hierarchy.weights[:, -sum(beams for _, beams in hierarchy.grids[-LEVELS:]) :]
@@ -77,36 +81,33 @@ class NeuralTracker(ProbingLearner):
         return {"probe_codebook": weights, "first_probes": tuple(range(SWEEP_BEAMS))}
 
     def _phases(self, settings: Settings) -> np.ndarray:
-        """Of the largest learned sweep that fits the array, at best for this measurement; untrained, of chirps."""
-        kinds = {name: (int(name.split(".")[0]), name.split(".")[1] == _kind(settings)) for name in self.sweeps}
-        fitting = [name for name in kinds if kinds[name][0] <= settings.num_antennas]
-        return self.sweeps[max(fitting, key=kinds.__getitem__)] if fitting else chirps(settings, SWEEP_BEAMS)
+        """The largest learned sweep that fits the array, if possible for this measurement. Untrained, chirps."""
+        ranks = {name: (int(name.split(".")[0]), name.endswith(_kind(settings))) for name in self.sweeps}
+        fitting = [name for name, (elements, _) in ranks.items() if elements <= settings.num_antennas]
+        return self.sweeps[max(fitting, key=ranks.__getitem__)] if fitting else chirps(settings, SWEEP_BEAMS)
 
     def build(self) -> None:
-        s, wide = self.settings, self.named == "wide"
+        s, wide = self.settings, self.codebook_name == "wide"
         self.variant, self.typical_counts = ("-wide", WIDE_COUNTS) if wide else ("", OPEN_COUNTS)
-        self.cells, book = Cells(s), codebook.book(s, self.named)
+        self.cells, book = Cells(s), codebook.book(s, self.codebook_name)
         self.patterns = self.cells.patterns(torch.from_numpy(self.probed.weights.astype(np.complex64)))
-        levels = [book.level(grid) for grid in book.grids[::-1][:LEVELS]]  # fine to coarse
-        self.filter = AngleFilter(s) if (not wide if self.options.filter is None else self.options.filter) else None
-        # The filter weighs every beam, and the network corrects those of its levels.
-        self.candidates = s.probe_beams if self.filter else sum(map(len, levels))
-        nearest = book.distances(self.served.places[self.cells.beams])
-        # For each level, the beam over each cell: counted from the end of the codebook.
-        self.covering = np.stack([level[nearest[:, level].argmin(-1)] for level in levels], -1) - len(book)
-        self.inside = torch.zeros(len(levels), s.num_narrow, self.candidates)
+        self.levels = [book.level(grid) for grid in book.grids[::-1][:LEVELS]]  # fine to coarse
+        self.candidates = self.count_candidates()
+        distances = book.distances(self.served.places[self.cells.beams])
+        # For each cell and level, the beam that covers the cell, counted from the end of the codebook.
+        self.covering = np.stack([level[distances[:, level].argmin(-1)] for level in self.levels], -1) - len(book)
+        self.inside = torch.zeros(len(self.levels), s.num_narrow, self.candidates)
         for number, beams in enumerate(self.covering.T):
             self.inside[number, np.arange(s.num_narrow), beams] = 1
-        self.penalty = torch.tensor(np.concatenate([[n] * len(level) for n, level in enumerate(levels)][::-1]))
-        if self.filter:
-            gains = self.filter.gains[:, self.cells.beams]
-            self.by_cell = np.hstack([gains**2 / (gains**2).sum(-1, keepdims=True), gains])
-            self.policy_weight = 5.0 if self.options.budget else 10.0
         if not hasattr(self, "network"):
-            self.network = TrackerNetwork(self.options.width, FEATURES + FILTER_FEATURES * bool(self.filter)).eval()
+            self.network = TrackerNetwork(self.options.width, self.num_features).eval()
+
+    def count_candidates(self) -> int:
+        """Among how many beams, at the end of the probe codebook, it chooses its probes."""
+        return self.settings.probe_beams
 
     def tied_to(self) -> dict[str, Any]:
-        named = {"probe_codebook": self.named, "filter": bool(self.filter) or None}
+        named = {"probe_codebook": self.codebook_name, "filter": isinstance(self, FilterTracker) or None}
         return {"task": self.settings.task.name, "width": self.options.width} | named
 
     def weights(self) -> dict[str, np.ndarray]:
@@ -114,93 +115,33 @@ class NeuralTracker(ProbingLearner):
 
     def load(self, weights: dict[str, np.ndarray]) -> None:
         super().load({name: array for name, array in weights.items() if not name.startswith("sweep.")})
-        self._take_sweeps(under("sweep.", weights))
-
-    def _take_sweeps(self, sweeps: dict[str, np.ndarray]) -> None:
-        self.sweeps = sweeps
+        self.sweeps = under("sweep.", weights)
         self.configure(self.settings)
 
     def state_fields(self) -> list[tuple[Any, ...]]:
-        memory = ("memory", np.float32, (self.settings.num_narrow, self.options.width))
-        return [memory, self.scores_field(), *(self.filter.state_fields() if self.filter else ())]
+        return [("memory", np.float32, (self.settings.num_narrow, self.options.width)), self.scores_field()]
 
-    def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:
-        heard, own = read_align(obs, self.settings), np.zeros((len(obs), len(self.covering), OWN), np.float32)
-        used = 2 * self.covering.shape[1]
-        own[..., 0:used:2], own[..., 1:used:2] = (
-            2 * np.abs(heard.signal)[:, self.covering],
-            heard.measured[:, self.covering],
-        )
-        with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", enabled=False):
-            features = self.cells.features(
-                as_tensors(heard, self.device), self.patterns.to(self.device), self.tensor(own)
-            )
-        if not self.filter:
-            prediction, memory = self.network(features, memory)
-            return self._by_beam(prediction), memory
-        now, ahead = self.filter.update(heard, state)
-        beliefs = product(np.stack([self.filter.when_scored(now, state), ahead], 1), self.by_cell)
-        beliefs = (
-            self.tensor(beliefs).unflatten(2, (2, -1)).permute(0, 3, 2, 1)
-        )  # [batch, N, mass or gain, now or ahead]
-        logs = (beliefs[:, :, 0] + 1e-5).log()
-        price, budget = max(self.settings.probe_cost, 1e-6) / max(self.options.eagerness, 1e-6), self.options.budget
-        _, covered = self.filter.cover(ahead, budget or MOST_PROBES, 0 if budget else price / 2)
-        merit = self.tensor(np.log(covered / price + 1e-3))  # [batch, candidates]
-        by_level = functional.pad(merit[:, self.covering].clamp(-2, 4) / 2, (0, LEVELS - self.covering.shape[1]))
-        prediction, memory = self.network(
-            torch.cat([features, 0.25 * logs + 2, 2 * beliefs[:, :, 1], by_level], -1), memory
-        )
-        with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", enabled=False):
-            # To fill a budget is another choice than to pay for each probe, and has corrections of its own.
-            correction = prediction.choice[..., LEVELS:] if budget else prediction.choice[..., :LEVELS]
-            choice = torch.stack([FIRMNESS * merit, self._by_candidate(correction)], -1)
-        trusted = Prediction(
-            prediction.serve + 0.7 * logs[..., 0], prediction.forecast + 0.7 * logs[..., 1], choice, prediction.worth
-        )
-        return self._by_beam(trusted), memory
+    def _features(self, observation: AlignObservation) -> Tensor:
+        """[batch, N, FEATURES]: the matched filter's, and the magnitudes of the beams that cover each cell."""
+        own, used = np.zeros((len(observation.slot), len(self.covering), OWN), np.float32), 2 * len(self.levels)
+        own[..., 0:used:2] = 2 * np.abs(observation.signal)[:, self.covering]
+        own[..., 1:used:2] = observation.measured[:, self.covering]
+        with full_precision(self.device):
+            patterns = self.patterns.to(self.device)
+            return self.cells.features(as_tensors(observation, self.device), patterns, self.tensor(own))
 
     def _by_candidate(self, correction: Tensor) -> Tensor:
-        """[batch, candidates]: the mean, over the cells under each beam, of corrections [batch, N, LEVELS]."""
+        """[batch, candidates]: the mean, over the cells that each beam covers, of corrections [batch, N, LEVELS]."""
         inside = self.inside.to(correction.device)
         total = correction[..., : len(inside)].transpose(1, 2).flatten(1) @ inside.flatten(0, 1)
         return total / inside.sum((0, 1)).clamp(min=1)
 
     def _by_beam(self, prediction: Prediction) -> Prediction:
+        """The prediction in the order of the served beams, from that of the cells."""
         if self.settings.serve_codebook == "narrow":
             return prediction
-        return prediction._replace(
-            serve=prediction.serve[:, self.cells.cells], forecast=prediction.forecast[:, self.cells.cells]
-        )
-
-    def probe_scores(self, prediction: Prediction, count: Tensor) -> Tensor:
-        """With the filter: the logit of probing each beam, from what it covers, plus the learned correction.
-
-        Without: the forecast mass under each beam, plus the correction, less a penalty for the coarser levels.
-        """
-        if self.filter:
-            return prediction.choice.sum(-1)
-        mass = prediction.forecast.detach().softmax(-1)[:, self.cells.beams] @ self.inside.sum(0).to(count.device)
-        correction = prediction.choice[..., :LEVELS] + prediction.choice[..., LEVELS:] * (4 / count[:, None, None] - 1)
-        penalty = COARSER_PENALTY * self.penalty.to(count.device)
-        return FORECAST_WEIGHT * (mass + 1e-6).log() + 2 * self._by_candidate(correction) - penalty
-
-    def count(self, prediction: Prediction) -> np.ndarray:
-        if not self.filter:
-            return super().count(prediction)
-        return np.minimum((prediction.choice.sum(-1) > 0).sum(-1).cpu().numpy(), MOST_PROBES)
-
-    def explore(self, prediction: Prediction, typical: np.ndarray, rng: np.random.Generator) -> Exploration:
-        """With the filter and no budget, each beam is drawn by itself, and pays its way."""
-        if not self.filter or self.options.budget:
-            return super().explore(prediction, typical, rng)
-        logits, cost = prediction.choice.sum(-1), self.settings.probe_cost
-        drawn = logits.detach() + self.tensor(rng.logistic(size=logits.shape))
-        flags = (drawn > 0).float()
-        log_chance = -functional.binary_cross_entropy_with_logits(logits, flags, reduction="none").sum(-1)
-        expense = cost * logits.sigmoid().sum(-1).mean() + RESTRAINT * prediction.choice[..., 1].square().mean()
-        action = self._action(drawn, flags.sum(-1).cpu().numpy(), prediction)
-        return Exploration(action, log_chance, 0 * typical, cost * flags.sum(-1), expense)
+        cells = self.cells.cells
+        return prediction._replace(serve=prediction.serve[:, cells], forecast=prediction.forecast[:, cells])
 
     def train(self, run: Training) -> None:
         pairs, s = run.recipe.batch_size, self.settings
@@ -210,37 +151,36 @@ class NeuralTracker(ProbingLearner):
         ):
             raise InputError("--varied needs the simulator, the usual narrow beams and the agent's own probe codebook")
         plain = s.replace(probe_codebook=None, first_probes=None, num_first_probes=None)
-        sized = (
-            [plain.replace(measurement=kind, **_array(m)) for m in APERTURES for kind in ("complex", "power")]
-            if run.recipe.varied
-            else [plain]
-        )
-        wanted = {f"{one.num_antennas}.{_kind(one)}": one for one in sized if self.brings_sweep}
-        steps = min(SWEEP_STEPS, run.recipe.steps)
-        learned = {
-            name: learn_sweep(one, Cells(one).directions[::2], SWEEP_BEAMS, run, steps, SWEEP_WEAKER_DB).astype(
-                np.float16
-            )
-            for name, one in wanted.items()
-            if name not in self.sweeps
-        }
-        self._take_sweeps(self.sweeps | learned)
-        players = [(self, self.settings, pairs)]
+        if self.brings_sweep:
+            self._learn_sweeps(plain, run)
+        tasks = [(self, self.settings, pairs)]
         if run.recipe.varied:
             rng = np.random.default_rng(run.derived_seed(4))
-            capped = [self._capped(budget) for budget in (2, 3, 4, 4, 6)]
-            players = players * (VARIANTS // 2) + [(one, one.settings, pairs) for one in capped] * (VARIANTS // 10)
-            players += [self._variant(plain, pairs, rng) for _ in range(VARIANTS)]
-        self.learn(run, players)
+            capped = [self._with_budget(budget) for budget in (2, 3, 4, 4, 6)]
+            tasks = tasks * (VARIANTS // 2) + [(one, one.settings, pairs) for one in capped] * (VARIANTS // 10)
+            tasks += [self._variant(plain, pairs, rng) for _ in range(VARIANTS)]
+        self.learn(run, tasks)
 
-    def _capped(self, budget: int) -> Any:
+    def _learn_sweeps(self, plain: Settings, run: Training) -> None:
+        """Learn the sweeps that it lacks: for these settings or, with the varied recipe, for many arrays."""
+        wanted, steps = [plain], min(SWEEP_STEPS, run.recipe.steps)
+        if run.recipe.varied:
+            wanted = [plain.replace(measurement=kind, **_array(m)) for m in APERTURES for kind in ("complex", "power")]
+        for settings in wanted:
+            name = f"{settings.num_antennas}.{_kind(settings)}"
+            if name not in self.sweeps:
+                phases = learn_sweep(settings, SWEEP_BEAMS, run, steps, SWEEP_WEAKER_DB)
+                self.sweeps = self.sweeps | {name: phases.astype(np.float16)}
+        self.configure(self.settings)
+
+    def _with_budget(self, budget: int) -> Any:
         capped = copy(self)
         capped.options = replace(self.options, budget=budget)
         capped.build()
         return capped
 
     def _variant(self, plain: Settings, pairs: int, rng: np.random.Generator) -> tuple[Any, Settings, int]:
-        """A random array and measurement that the agent knows of, on a random channel that it does not."""
+        """A random array and measurement, which the agent is told, on a random channel, which it is not told."""
 
         def pick(*values: Any) -> Any:
             return values[rng.integers(len(values))]
@@ -259,12 +199,97 @@ class NeuralTracker(ProbingLearner):
             "radius_m": pick(None, None, None, 30, 60),
             "cluster_shadowing_db": pick(None, None, 1),
         }
-        player = self.elsewhere(plain.replace(**known, **pick(speed, speed, {})))
+        agent = self.copy_for(plain.replace(**known, **pick(speed, speed, {})))
         if rng.random() < 0.1:
-            player.user_probing = {"probe_codebook": "hierarchical"}
-            player._take_sweeps(self.sweeps)
-        met = player.settings.replace(**speed, **channel)
-        return player, met, max(pairs * 640 // (met.num_narrow * met.slots), pairs // 3, 1)
+            agent.user_probing = {"probe_codebook": "hierarchical"}
+            agent.configure(agent.settings)
+        played = agent.settings.replace(**speed, **channel)
+        return agent, played, max(pairs * 640 // (played.num_narrow * played.slots), pairs // 3, 1)
+
+
+class PlainTracker(NeuralTracker):
+    """The network alone. It probes the beams where it expects the user next, with a learned correction."""
+
+    def count_candidates(self) -> int:
+        return sum(map(len, self.levels))
+
+    def build(self) -> None:
+        super().build()
+        coarseness = np.repeat(np.arange(len(self.levels))[::-1], [len(level) for level in self.levels[::-1]])
+        self.penalty = COARSER_PENALTY * torch.tensor(coarseness)
+
+    def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:
+        prediction, memory = self.network(self._features(read_align(obs, self.settings)), memory)
+        return self._by_beam(prediction), memory
+
+    def probe_scores(self, prediction: Prediction, count: Tensor) -> Tensor:
+        """The predicted probability that each beam covers, plus the correction, less a penalty for coarser beams."""
+        mass = prediction.forecast.detach().softmax(-1)[:, self.cells.beams] @ self.inside.sum(0).to(count.device)
+        correction = prediction.choice[..., :LEVELS] + prediction.choice[..., LEVELS:] * (4 / count[:, None, None] - 1)
+        scores = FORECAST_WEIGHT * (mass + 1e-6).log() + 2 * self._by_candidate(correction)
+        return scores - self.penalty.to(count.device)
+
+
+class FilterTracker(NeuralTracker):
+    """A Bayes filter follows the user and proposes probes. The network corrects its belief and its proposals."""
+
+    num_features = FEATURES + 4 + LEVELS
+
+    def build(self) -> None:
+        super().build()
+        self.filter = AngleFilter(self.settings)
+        gains = self.filter.gains[:, self.cells.beams]
+        self.by_cell = np.hstack([gains**2 / (gains**2).sum(-1, keepdims=True), gains])
+        self.policy_weight = 5.0 if self.options.budget else 10.0
+
+    def state_fields(self) -> list[tuple[Any, ...]]:
+        return [*super().state_fields(), *self.filter.state_fields()]
+
+    def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:
+        observation, budget = read_align(obs, self.settings), self.options.budget
+        now, ahead = self.filter.update(observation, state)
+        beliefs = self.tensor(product(np.stack([self.filter.when_scored(now, state), ahead], 1), self.by_cell))
+        chances, gains = beliefs.unflatten(2, (2, -1)).permute(2, 0, 3, 1)  # each [batch, N, now or ahead]
+        logs = (chances + 1e-5).log()
+        price = max(self.settings.probe_cost, 1e-6) / max(self.options.eagerness, 1e-6)
+        _, covered = self.filter.cover(ahead, budget or MOST_PROBES, 0 if budget else price / 2)
+        merit = self.tensor(np.log(covered / price + 1e-3))  # [batch, candidates]
+        by_level = functional.pad(merit[:, self.covering].clamp(-2, 4) / 2, (0, LEVELS - len(self.levels)))
+        features = torch.cat([self._features(observation), 0.25 * logs + 2, 2 * gains, by_level], -1)
+        prediction, memory = self.network(features, memory)
+        with full_precision(self.device):
+            # Filling a budget is a different choice from paying for each probe, so it has its own corrections.
+            correction = prediction.choice[..., LEVELS:] if budget else prediction.choice[..., :LEVELS]
+            choice = torch.stack([FIRMNESS * merit, self._by_candidate(correction)], -1)
+        serve, forecast = prediction.serve + 0.7 * logs[..., 0], prediction.forecast + 0.7 * logs[..., 1]
+        return self._by_beam(Prediction(serve, forecast, choice, prediction.worth)), memory
+
+    def probe_scores(self, prediction: Prediction, count: Tensor) -> Tensor:
+        """The logit of probing each beam: from how much of the belief it covers, plus the learned correction."""
+        return prediction.choice.sum(-1)
+
+    def count(self, prediction: Prediction) -> np.ndarray:
+        return np.minimum((prediction.choice.sum(-1) > 0).sum(-1).cpu().numpy(), MOST_PROBES)
+
+    def explore(self, prediction: Prediction, typical: np.ndarray, rng: np.random.Generator) -> Exploration:
+        """Without a budget, each beam is drawn independently, and the loss includes the probes' cost."""
+        if self.options.budget:
+            return super().explore(prediction, typical, rng)
+        logits, cost = prediction.choice.sum(-1), self.settings.probe_cost
+        drawn = logits.detach() + self.tensor(rng.logistic(size=logits.shape))
+        flags = (drawn > 0).float()
+        log_chance = -functional.binary_cross_entropy_with_logits(logits, flags, reduction="none").sum(-1)
+        expense = cost * logits.sigmoid().sum(-1).mean() + RESTRAINT * prediction.choice[..., 1].square().mean()
+        action = self._action(drawn, flags.sum(-1).cpu().numpy(), prediction)
+        return Exploration(action, log_chance, 0 * typical, cost * flags.sum(-1), expense)
+
+
+def _named_codebook(settings: Settings, user_probing: Mapping[str, Any]) -> str | None:
+    """The probe codebook that the user or the source decides on; None if the tracker may bring its own."""
+    named = user_probing.get("probe_codebook", None if settings.source.has_channels else "wide")
+    if not isinstance(named, str | None):
+        raise InputError("it probes its own beams or the usual ones; bayes-tracker and rsrp-tracker take yours")
+    return named
 
 
 def _kind(settings: Settings) -> str:

@@ -1,34 +1,23 @@
 """Probing beams of constant modulus, measured in torch so that their phases can be learned."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from beam_align.agents.learner import Training
 from beam_align.agents.link import report, rounding_error
+from beam_align.agents.trackers.features import Cells, Measured, correlate
 from beam_align.agents.trackers.filter import beam_gains
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import adam
 from beam_env import Settings, codebook
 from beam_env.array import cells_of
-from beam_env.observation import AlignObservation
 
 SWEEP_BATCH = 256
 SWEEP_SLOTS = 50_000
 SWEEP_LR = 0.1
 NEAR_SHARE = 0.04  # of the beams in a row: a miss by this much is a near one
 NEAR_WEIGHT = 1.5
-
-
-class Measured(NamedTuple):
-    """`beam_env.observation.AlignObservation` as tensors."""
-
-    signal: Tensor  # complex [batch, P] over its largest magnitude
-    measured: Tensor  # [batch, P] of 0 and 1
-    level_db: Tensor  # [batch]
-    slot: Tensor  # [batch]
 
 
 def chirps(settings: Settings, beams: int) -> np.ndarray:
@@ -63,27 +52,8 @@ def observe(channels: Tensor, weights: Tensor, settings: Settings, slot: Tensor)
     return Measured(reported.to(weights.dtype) / peak[:, None], torch.ones_like(magnitude), 20 * peak.log10(), slot)
 
 
-def correlate(heard: Measured, patterns: Tensor, has_phase: bool) -> tuple[Tensor, Tensor]:
-    """`beam_env.matched_filter.MatchedFilter` for patterns [P, directions] that may have a gradient."""
-    power = patterns.real.square() + patterns.imag.square()
-    reach = heard.measured @ power
-    if not has_phase:
-        return (heard.signal.real @ (power + 1e-9).sqrt()).square() / (reach + 1e-6), reach
-    match = heard.signal @ patterns.conj()
-    return (match.real.square() + match.imag.square()) / (reach + 1e-6), reach
-
-
-def as_tensors(heard: AlignObservation, device: torch.device) -> Measured:
-    """An observation of the environment, for the same code as a measurement in torch."""
-    parts = heard.measured, heard.level_db, heard.slot
-    signal = torch.from_numpy(heard.signal).to(device)
-    return Measured(signal, *(torch.from_numpy(part.astype(np.float32)).to(device) for part in parts))
-
-
-def learn_sweep(
-    settings: Settings, directions: np.ndarray, beams: int, run: Training, steps: int, weaker_db: float = 0.0
-) -> np.ndarray:
-    """Phases [antennas, beams] with which the matched filter on these directions finds the best beam in one slot.
+def learn_sweep(settings: Settings, beams: int, run: Training, steps: int, weaker_db: float = 0.0) -> np.ndarray:
+    """Phases [antennas, beams] with which the matched filter finds the best beam in one slot.
 
     It starts from chirps. Where it misses, it learns to miss by little, since a tracker then recovers quickly. The
     channels are made weaker by up to `weaker_db`.
@@ -91,6 +61,7 @@ def learn_sweep(
     episodes = TrainingEpisodes(settings, run, max(min(steps * SWEEP_BATCH, SWEEP_SLOTS) // settings.slots, 1))
     data = episodes.swept(episodes.numbers(0), channels=True)
     channels, gains = (torch.from_numpy(np.asarray(part)).flatten(0, 1) for part in (data.channels, data.gains))
+    directions = Cells(settings).directions[::2]
     steering = torch.from_numpy(settings.array.steering(directions).T.astype(np.complex64))
     expected, served = torch.from_numpy(beam_gains(settings, directions)), codebook.book(settings, "narrow")
     miss = served.distances(served.places)[:, expected.argmax(-1)] / (NEAR_SHARE * max(served.grids[0][1], 32))

@@ -64,6 +64,11 @@ def low_precision(device: Any) -> AbstractContextManager[Any]:
     return torch.autocast(torch.device(device).type, torch.bfloat16) if _has_bfloat16(device) else nullcontext()
 
 
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """A context that switches `low_precision` off."""
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", enabled=False)
+
+
 def warm_then_decay(progress: float) -> float:
     """The learning rate's share of its peak: a short rise, a plateau, and a straight fall to zero."""
     return min(progress / WARMUP_SHARE, 1.0, (1 - progress) / DECAY_SHARE)

@@ -43,14 +43,11 @@ class Exploration(NamedTuple):
     expense: Any = 0.0  # the part of the policy's loss whose gradient is known exactly
 
 
-class ProbingOptions(Budgeted):
-    """Options of the agents that learn to probe."""
-
-    eagerness: float = option(1.0, "without a budget: factor on the learned worth of a probe", 0, 1_000)
-
-
 class ProbingLearner(NetworkLearner):
     """Probes `budget` beams a slot or, without a budget, as many as it has learned to be worth their cost."""
+
+    class Options(Budgeted):
+        eagerness: float = option(1.0, "without a budget: factor on the learned worth of a probe", 0, 1_000)
 
     typical_counts: tuple[int, ...]  # without a budget, each training episode draws its probes a slot from these
     candidates: int  # it chooses among this many beams at the end of the probe codebook
@@ -93,7 +90,7 @@ class ProbingLearner(NetworkLearner):
         flags[:, -self.candidates :] = highest(scores.detach().cpu().numpy(), count)
         return align_action(flags, prediction.serve.argmax(-1).cpu().numpy())
 
-    def elsewhere(self, settings: Settings) -> Any:
+    def copy_for(self, settings: Settings) -> Any:
         """This agent, with the same network, in other settings."""
         other = copy(self)
         other.user_probing = (

@@ -1,13 +1,18 @@
 """The trackers away from their default settings."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
 
+from beam_align.agents.trackers.features import as_tensors, correlate
 from beam_align.agents.trackers.filter import Motion
-from beam_align.agents.trackers.sweeps import as_tensors, correlate, observe
-from beam_align.experiments import evaluate
-from beam_env import ACCESS, ALIGN_3GPP, codebook, dataset
+from beam_align.agents.trackers.neural import FilterTracker, NeuralTracker, PlainTracker
+from beam_align.agents.trackers.sweeps import observe
+from beam_align.experiments import evaluate, make_agent
+from beam_align.experiments.runs.loaded_agent import new_agent
+from beam_env import ACCESS, ALIGN_3GPP, codebook, dataset, make_settings
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import read_align
 
@@ -51,3 +56,29 @@ def test_training_measures_and_correlates_as_the_environment_does(settings):
     patterns = torch.from_numpy(codebook.patterns(s, (matched := MatchedFilter(s)).directions).T).cfloat()
     ours = correlate(as_tensors(heard, "cpu"), patterns, s.measurement == "complex")
     np.testing.assert_allclose(ours, matched(heard), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "expected"),
+    [
+        ({}, {}, FilterTracker),
+        ({"probe_codebook": "narrow"}, {}, FilterTracker),
+        ({"probe_codebook": "wide"}, {}, PlainTracker),
+        ({"fixed_probes": True}, {}, PlainTracker),
+        ({"probe_codebook": "wide"}, {"filter": True}, FilterTracker),
+        ({}, {"filter": False}, PlainTracker),
+    ],
+)
+def test_the_track_or_the_option_chooses_the_neural_trackers_class(env, options, expected):
+    agent = new_agent("neural-tracker", None, env, options).agent
+    assert type(agent) is type(pickle.loads(pickle.dumps(agent))) is expected
+
+
+def test_the_neural_tracker_can_be_made_from_settings_alone():
+    assert type(NeuralTracker(make_settings(), budget=3)) is FilterTracker
+    assert type(NeuralTracker(make_settings(fixed_probes=True))) is PlainTracker
+
+
+def test_weights_with_the_filter_are_refused_without_it():
+    with pytest.raises(ValueError, match="trained for filter=True"):
+        make_agent("neural-tracker", filter=False)
