@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from beam_align.agents.base import FixedSweep, OptionSet
 from beam_align.agents.learner import Training
 from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
-from beam_align.agents.training.episodes import TrainingEpisodes
+from beam_align.agents.training.episodes import TrainingEpisodes, is_simulated
 from beam_align.agents.training.fitting import NetworkLearner, low_precision, muon_and_adam, soft_cross_entropy
 from beam_env import SCENARIOS, InputError
 from beam_env.codebook import highest
@@ -56,10 +56,9 @@ class RsrpMlp(OnPowers, FixedSweep, NetworkLearner):
             if s.probe_beams <= max(beams := SCENARIOS["bm-case1-8"]["first_probes"]):
                 raise InputError("--varied is for the beams of BeamAlign3GPP-v0")
             sparse = np.isin(np.arange(s.probe_beams), beams)
-        free = s.replace(fixed_probes=False, **{} if s.traces else {"slots": SLOTS})
-        episodes = TrainingEpisodes(
-            free, run, max(recipe.batch_size * min(BATCHES_A_COLLECTION, recipe.steps) // free.slots, 1)
-        )
+        free = s.replace(fixed_probes=False, slots=SLOTS if is_simulated(s) else s.slots)
+        samples = recipe.batch_size * min(BATCHES_A_COLLECTION, recipe.steps)
+        episodes = TrainingEpisodes(free, run, max(samples // free.slots, 1))
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             steps = list(episodes.played(_AnySetB(self.first_probes, sparse, rng), episodes.numbers(step)))

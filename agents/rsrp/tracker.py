@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from beam_align.agents.base import OptionSet
 from beam_align.agents.learner import Training
 from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
+from beam_align.agents.training.episodes import is_simulated
 from beam_align.agents.training.fitting import check_step_size
 from beam_align.agents.training.probing_policy import LONGEST_WINDOW, Prediction, ProbingLearner
 from beam_env import SCENARIOS, InputError, Settings
@@ -111,21 +112,21 @@ class RsrpTracker(OnPowers, ProbingLearner):
         return FORECAST_WEIGHT * (mass + 1e-6).log() + 2 * correction
 
     def train(self, run: Training) -> None:
-        s = self.settings
-        steps, pairs = (300, 32) if s.traces else (2_000, 64)  # a recording has few passes, but long ones
-        run.recipe = recipe = replace(
-            run.recipe, steps=run.recipe.steps or steps, batch_size=run.recipe.batch_size or pairs
-        )
-        check_step_size(2 * recipe.batch_size * (LONGEST_WINDOW if s.traces else s.slots) * self.options.width * 100)
+        s, recorded = self.settings, self.settings.source.recording is not None
+        steps, pairs = (300, 32) if recorded else (2_000, 64)  # a recording has few passes, but long ones
+        pairs = run.recipe.batch_size or pairs
+        run.recipe = replace(run.recipe, steps=run.recipe.steps or steps, batch_size=pairs)
+        check_step_size(2 * pairs * (LONGEST_WINDOW if recorded else s.slots) * self.options.width * 100)
         self.network.features.fit(s, run)
         self.sharpness = LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / self.network.features.contrast_db
-        self.network.dropout.p = 0.2 * bool(s.traces)
-        players = [self]
-        if recipe.varied:
-            if s.probe_beams <= max(sparse := SCENARIOS["bm-case1-8"]["first_probes"]) or s.fixed_probes:
-                raise InputError("--varied is for the beams of BeamAlign3GPP-v0, without fixed_probes")
+        self.network.dropout.p = 0.2 if recorded else 0.0
+        agents = [self]
+        if run.recipe.varied:
+            sparse = SCENARIOS["bm-case1-8"]["first_probes"]
+            if not is_simulated(s) or s.probe_beams <= max(sparse) or s.fixed_probes:
+                raise InputError("--varied needs a built-in simulator with the 3GPP beams, and no fixed_probes")
             fixed = [{"fixed_probes": True, "delay_slots": delay} for delay in (0, 1, 2, 2, 4, 8)]
             free = [{"delay_slots": delay} for delay in (1, 2, 4, 8)] + [{"slots": 20}]
             others: list[Any] = [*fixed, *free, {"fixed_probes": True, "first_probes": sparse}]
-            players = players * 12 + [self.copy_for(s.replace(**changes)) for changes in others]
-        self.learn(run, [(player, player.settings, recipe.batch_size) for player in players])
+            agents = agents * 12 + [self.copy_for(s.replace(**changes)) for changes in others]
+        self.learn(run, [(agent, agent.settings, pairs) for agent in agents])

@@ -47,8 +47,10 @@ class BayesAccess(BuiltIn):
         self.pattern_db = (10 * np.log10(power + clutter)).astype(np.float32)
         self.variance = (o.noise_db**2 + 50 * clutter / (power + clutter)).astype(np.float32)
         self.loss_db = np.minimum(-10 * np.log10(beam_gains(s, sines).T + 1e-9), WORST_DB)
-        budget_db = s.link_budget_db + 10 * np.log10(s.num_antennas)
-        self.first_level_db = budget_db + PATH_GAIN_DB
+        element_snr_db = s.link_budget_db + PATH_GAIN_DB
+        if s.element_snr_db is not None:  # too low a guess makes the first search give up early
+            element_snr_db = max(element_snr_db, s.element_snr_db)
+        self.first_level_db = element_snr_db + 10 * np.log10(s.num_antennas)
         self.tie_break = 2e-5 * np.arange(s.num_narrow, dtype=np.float32)  # or rounding would choose among equal beams
         typical = typical_rate(s, self.cells)
         rates = typical * np.sinh(np.linspace(-3.2, 3.2, RATES))

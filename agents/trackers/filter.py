@@ -56,7 +56,7 @@ def _shift(belief: np.ndarray, rates: np.ndarray, line: np.ndarray, moved: np.nd
 
 
 def typical_rate(settings: Settings, cells: int) -> float:
-    """In cells a slot, of a user that is anywhere in the site."""
+    """The angular rate of a typical user, in cells per slot. A source without speeds uses the default ones."""
     s = settings
     return max(float(np.mean(s.speed_mps)) * s.slot_ms / 1000 / max(s.radius_m, 1) * cells / np.pi, 0.2)
 

@@ -17,6 +17,7 @@ from beam_align.agents.trackers.features import FEATURES, OWN, Cells, as_tensors
 from beam_align.agents.trackers.filter import AngleFilter
 from beam_align.agents.trackers.network import LEVELS, TrackerNetwork
 from beam_align.agents.trackers.sweeps import beams_of_phases, chirps, learn_sweep
+from beam_align.agents.training.episodes import is_simulated
 from beam_align.agents.training.fitting import check_step_size, full_precision
 from beam_align.agents.training.probing_policy import MOST_PROBES, Exploration, Prediction, ProbingLearner
 from beam_env import InputError, Settings, codebook
@@ -146,10 +147,10 @@ class NeuralTracker(ProbingLearner):
     def train(self, run: Training) -> None:
         pairs, s = run.recipe.batch_size, self.settings
         check_step_size(2 * pairs * s.slots * s.num_narrow * self.options.width * 64)
-        if run.recipe.varied and not (
-            self.brings_sweep and s.source.supports("clusters", 0) and s.serve_codebook == "narrow"
-        ):
-            raise InputError("--varied needs the simulator, the usual narrow beams and the agent's own probe codebook")
+        if run.recipe.varied and (not is_simulated(s) or s.element_snr_db is not None):
+            raise InputError("--varied needs a built-in simulator without element_snr_db, to vary channel and power")
+        if run.recipe.varied and not (self.brings_sweep and s.serve_codebook == "narrow"):
+            raise InputError("--varied needs the usual narrow beams and the agent's own probe codebook")
         plain = s.replace(probe_codebook=None, first_probes=None, num_first_probes=None)
         if self.brings_sweep:
             self._learn_sweeps(plain, run)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from beam_align.agents.learner import Training
-from beam_align.agents.link import report, rounding_error
+from beam_align.agents.link import is_wideband, report, rounding_error
 from beam_align.agents.trackers.features import Cells, Measured, correlate
 from beam_align.agents.trackers.filter import beam_gains
 from beam_align.agents.training.episodes import TrainingEpisodes
@@ -59,7 +59,8 @@ def learn_sweep(settings: Settings, beams: int, run: Training, steps: int, weake
     channels are made weaker by up to `weaker_db`.
     """
     episodes = TrainingEpisodes(settings, run, max(min(steps * SWEEP_BATCH, SWEEP_SLOTS) // settings.slots, 1))
-    data = episodes.swept(episodes.numbers(0), channels=True)
+    most = episodes.count if is_wideband(settings) else None  # repeating episodes with many taps would waste memory
+    data = episodes.swept(episodes.numbers(0)[:most], channels=True)
     channels, gains = (torch.from_numpy(np.asarray(part)).flatten(0, 1) for part in (data.channels, data.gains))
     directions = Cells(settings).directions[::2]
     steering = torch.from_numpy(settings.array.steering(directions).T.astype(np.complex64))

@@ -10,7 +10,13 @@ from beam_align.agents.learner import Training
 from beam_align.agents.play import Step, play
 from beam_env import Settings
 from beam_env.datasets import Dataset, gather
+from beam_env.sources.base import Simulator
 from beam_env.vector import LinkVectorEnv, make_batch
+
+
+def is_simulated(settings: Settings) -> bool:
+    """Whether the source is a built-in simulator. Only there may training change the slots or the channel."""
+    return issubclass(settings.source.load(), Simulator)
 
 
 class TrainingEpisodes:
