@@ -12,6 +12,9 @@ from beam_env.observation import AlignObservation, align_action, read_align
 from beam_env.own_beams import OwnBeams
 from beam_env.settings import PROBING
 
+Probing = dict[str, Any]  # values of the settings in PROBING
+StateFields = list[tuple[Any, ...]]  # the fields of a structured array, as NumPy takes them
+
 
 class Agent(Protocol):
     """Anything that can play a batch of episodes. It sees observations and public settings, and nothing else.
@@ -20,8 +23,8 @@ class Agent(Protocol):
     likelier that a beam is the best. The metrics `top2` and `top4` come from it.
 
     Attributes:
-        probing: the `probe_codebook`, `rounds` and `first_probes` (or `num_first_probes`) that it needs. It follows
-            those that it leaves out.
+        probing: the `probe_codebook`, `rounds` and `first_probes` (or `num_first_probes`) that it needs. For those
+            that it leaves out, the user's settings hold.
     """
 
     probing: dict[str, Any]
@@ -52,7 +55,7 @@ class Budgeted(OptionSet):
     budget: int | None = budget_option(None)
 
 
-def probing_in(settings: Settings) -> dict[str, Any]:
+def probing_in(settings: Settings) -> Probing:
     """The probing that settings ask for: what `fixed_probes` fixes, or else what differs from the defaults."""
     if not settings.fixed_probes:
         return {name: getattr(settings, name) for name in PROBING if settings.is_changed(name)}
@@ -60,7 +63,7 @@ def probing_in(settings: Settings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in ("probe_codebook", first)}
 
 
-def with_arrays(probing: Mapping[str, Any]) -> dict[str, Any]:
+def with_arrays(probing: Mapping[str, Any]) -> Probing:
     """The probing settings, with a user's own codebook as a plain array."""
     return {name: np.asarray(value) if isinstance(value, OwnBeams) else value for name, value in probing.items()}
 
@@ -78,7 +81,7 @@ class BuiltIn:
     Options: ClassVar[type[OptionSet]] = OptionSet
     needs_array: ClassVar[bool] = True  # whether it computes with the beams' patterns
     needs_line: ClassVar[bool] = False  # whether it models a direction as one angle from -90 to 90 degrees
-    reads_labels: ClassVar[bool] = False
+    reads_labels: ClassVar[bool] = False  # whether it is given the true gains
 
     def __init__(self, settings: Settings, *, user_probing: Mapping[str, Any] | None = None, **options: Any) -> None:
         self.options: Any = self.Options(**options)
@@ -88,6 +91,7 @@ class BuiltIn:
             raise InputError("it needs a line of elements with beams from -90 to 90 degrees; try rsrp-tracker")
         self.user_probing = dict(probing_in(settings) if user_probing is None else user_probing)
         self.configure(settings)
+        self.rewind()
 
     def configure(self, settings: Settings) -> None:
         """Choose the probing for these settings, and build what depends on it."""
@@ -99,22 +103,22 @@ class BuiltIn:
         self.probed, self.served = codebook.book(self.settings), codebook.book(self.settings, "narrow")
         self.build()
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    def choose_probing(self, settings: Settings) -> Probing:
         """The probing settings that the agent needs. The others keep their defaults."""
         return {}
 
-    def user_beams(self) -> dict[str, Any]:
+    def user_beams(self) -> Probing:
         """The probe codebook and the first probes, as far as the user gave them."""
         return {name: value for name, value in self.user_probing.items() if name != "rounds"}
 
     def build(self) -> None:
-        """Make what the agent needs, once `settings` holds its probing."""
+        """Prepare the filters and networks. By now `settings` includes the agent's probing."""
 
     def rewind(self) -> None:
         """Forget earlier episodes. Each evaluation does this first, so that it does not depend on earlier ones."""
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
-        """The fields of the state, as NumPy takes them. They start at zero."""
+    def state_fields(self) -> StateFields:
+        """The fields of the state. They start at zero."""
         return [("unused", np.int8)]
 
     def initial_state(self, batch: int) -> np.ndarray:
@@ -141,10 +145,10 @@ class BuiltIn:
 class FixedSweep(BuiltIn):
     """Measures the first probes in every slot, and serves the beam with the highest score."""
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    def choose_probing(self, settings: Settings) -> Probing:
         return self.user_beams()
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [self.scores_field()]
 
     def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
@@ -154,3 +158,13 @@ class FixedSweep(BuiltIn):
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         state["scores"] = self.score_beams(read_align(obs, self.settings), state)
         return align_action(self.first_probes, state["scores"].argmax(-1))
+
+
+class PowerAgent(BuiltIn):
+    """Probes the narrow beams, or whichever beams the user chose, and reads no phase."""
+
+    needs_array = False
+
+    def choose_probing(self, settings: Settings) -> Probing:
+        narrow = {"probe_codebook": "narrow"} if settings.source.supports("probe_codebook", "narrow") else {}
+        return narrow | self.user_beams()

@@ -18,7 +18,7 @@ SHIPPED = Path(__file__).parent / "weights"
 
 
 class Checkpoint(NamedTuple):
-    """Named arrays, and facts about them that JSON can hold."""
+    """Named arrays, and their metadata, which is stored as JSON."""
 
     arrays: dict[str, np.ndarray]
     facts: dict[str, Any]
@@ -29,7 +29,7 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    """Write a checkpoint, whole or not at all."""
+    """Write a checkpoint. An interruption leaves no partial file."""
     arrays = {name: np.asarray(array, order="C") for name, array in checkpoint.arrays.items()}
     paired = [name for name, array in arrays.items() if array.dtype.kind == "c"]  # safetensors holds only real numbers
     arrays |= {name: np.stack([arrays[name].real, arrays[name].imag], -1) for name in paired}
@@ -53,9 +53,9 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
         raise InputError(f"{path} has checkpoint format {version}, and this release reads up to {FORMAT}")
     if checksum != _checksum(arrays):
         raise InputError(f"{path} is damaged: its arrays do not match their checksum")
-    return Checkpoint(
-        arrays | {name: arrays[name] @ np.array([1, 1j], np.complex64) for name in facts.get("complex", ())}, facts
-    )
+    for name in facts.get("complex", ()):
+        arrays[name] = arrays[name] @ np.array([1, 1j], np.complex64)
+    return Checkpoint(arrays, facts)
 
 
 def under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:

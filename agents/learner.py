@@ -55,7 +55,8 @@ class Training:
             if not math.isfinite(value):
                 raise FloatingPointError(f"training failed: the {name} is {value} at step {step}; try a lower --lr")
         for name, curve in (("loss", self.losses), ("validation_loss", self.validation_losses)):
-            if name in metrics and step * 100 // steps > (curve[-1][0] * 100 // steps if curve else -1):
+            last_percent = curve[-1][0] * 100 // steps if curve else -1
+            if name in metrics and step * 100 // steps > last_percent:
                 curve.append((step, float(f"{metrics[name]:.4g}")))
         if self.on_report:
             self.on_report(step, steps, metrics)
@@ -63,12 +64,8 @@ class Training:
     def save_progress(self, step: int, arrays: Callable[[], dict[str, np.ndarray]]) -> None:
         """Store what is needed to go on after this step, unless that was done a moment ago."""
         if time.perf_counter() - self._saved >= SAVE_EVERY_S:
-            facts = {
-                "step": step,
-                "seconds": self.seconds(),
-                "losses": self.losses,
-                "validation_losses": self.validation_losses,
-            }
+            curves = {"losses": self.losses, "validation_losses": self.validation_losses}
+            facts = {"step": step, "seconds": self.seconds(), **curves}
             save_checkpoint(self.folder / PROGRESS_FILE, Checkpoint(arrays(), facts))
             self._saved = time.perf_counter()
 
@@ -86,8 +83,9 @@ class Learner(BuiltIn):
     """A built-in agent with weights."""
 
     Recipe: ClassVar[type[OptionSet]] = OptionSet
-    plays_untrained: ClassVar[bool] = False  # whether it has sound weights of its own where none ship
+    plays_untrained: ClassVar[bool] = False  # whether it can play without trained weights
     keeps_training_rows: ClassVar[bool] = False  # whether its weights are the training data itself
+    tied_options: ClassVar[tuple[str, ...]] = ()  # the options that may not change after training
     stores_float16: ClassVar[bool] = True  # which halves its checkpoints
     variant = ""  # the end of its shipped weights' file name, if several sets ship
 
@@ -96,15 +94,19 @@ class Learner(BuiltIn):
         raise NotImplementedError
 
     def weights(self) -> dict[str, np.ndarray]:
-        """All that was learned."""
-        raise NotImplementedError
+        """The learned weights, by their names."""
+        return self.arrays
 
     def load(self, weights: dict[str, np.ndarray]) -> None:
-        """Take over the output of `weights`."""
-        raise NotImplementedError
+        """Load the output of `weights`."""
+        self.arrays = weights
 
     def tied_to(self) -> dict[str, Any]:
         """The settings and options that give the weights their meaning. Others may change after training."""
+        return self.tied_settings() | {name: getattr(self.options, name) for name in self.tied_options}
+
+    def tied_settings(self) -> dict[str, Any]:
+        """The settings among those."""
         return beams_of(self.settings)
 
     def cost(self) -> dict[str, int]:
@@ -112,7 +114,7 @@ class Learner(BuiltIn):
         return {}
 
     def blank_decision(self) -> None:
-        """Decide on one observation of nothing."""
+        """Act on one observation of zeros, so that the cost of a decision can be counted."""
         space, _ = self.settings.task.load().spaces(self.settings)
         self.act(np.zeros((1, *space.shape), np.float32), self.initial_state(1))
 
@@ -122,7 +124,8 @@ def beams_of(settings: Settings) -> dict[str, Any]:
     in_force = settings.in_force()
     names = ("narrow_beams", "wide_beams", "antennas", "beam_spacing", "zenith_deg", "azimuth_deg")
     own = None if settings.serve_codebook == "narrow" else settings.serve_codebook
-    return {"task": settings.task.name, "serve_codebook": own} | {n: in_force[n] for n in names if n in in_force}
+    beams = {name: in_force[name] for name in names if name in in_force}
+    return {"task": settings.task.name, "serve_codebook": own, **beams}
 
 
 def probes_of(settings: Settings, usual: str | None = None) -> dict[str, Any]:

@@ -106,8 +106,6 @@ def _check_shapes(channels: Tensor, beams: Tensor, settings: Settings) -> None:
         axes = {"taps": taps, "antennas": antennas}
     if not channels.is_complex() or channels.shape[-len(axes) :] != tuple(axes.values()):
         wanted = ", ".join(f"{size} {name}" for name, size in axes.items())
-        raise InputError(
-            f"channels must be complex [..., {wanted}] on {source.title}, not {channels.dtype} {list(channels.shape)}"
-        )
+        raise InputError(f"channels must be complex [..., {wanted}], not {channels.dtype} {list(channels.shape)}")
     if beams.dtype == torch.bool or beams.ndim != 2 or len(beams) != antennas or not beams.shape[1]:
         raise InputError(f"beams must be complex [{antennas} antennas, beams], not {beams.dtype} {list(beams.shape)}")

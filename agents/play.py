@@ -13,7 +13,7 @@ from beam_env.vector import LinkVectorEnv
 class Step(NamedTuple):
     """One step of a batch. Rows whose episode has ended are never `scored` again."""
 
-    obs: np.ndarray  # what the agent saw
+    obs: np.ndarray  # the observation on which the agent acted
     labels: Any  # G_N of every narrow beam [batch, N], if asked for
     state: np.ndarray  # the agent's state after acting
     scored: np.ndarray
@@ -31,9 +31,9 @@ def play(
     while not over.all():
         labels = envs.beam_gains() if with_labels else None
         action, state = _checked(agent.act(obs, state), envs)
-        seen = obs
-        obs, _, over, _, info = envs.step(action)
-        yield Step(seen, labels, state, info["scored"], info["gain"], info["probes"])
+        next_obs, _, over, _, info = envs.step(action)
+        yield Step(obs, labels, state, info["scored"], info["gain"], info["probes"])
+        obs = next_obs
 
 
 def _checked(returned: Any, envs: LinkVectorEnv) -> tuple[np.ndarray, Any]:

@@ -47,9 +47,9 @@ class BeamVecEnv(VecEnv):
     def _restart(self, rows: np.ndarray) -> np.ndarray:
         obs, state = self.link.new_obs(), np.zeros(len(rows), self._state.dtype)
         self.link.reset(rows, obs)
-        seen = self._observe(obs[rows], state)
+        obs = self._observe(obs[rows], state)
         self._state[rows], self._returns[rows] = state, 0
-        return seen
+        return obs
 
     def reset(self) -> np.ndarray:
         self.link.seed(self.link.all_rows, self._seeds)
@@ -61,21 +61,21 @@ class BeamVecEnv(VecEnv):
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         started = time.perf_counter()
-        obs, outcome = self.link.step(
-            self.encoding.command(self._actions, self._state) if self.encoding else self._actions
-        )
-        seen, over = self._observe(obs, self._state), self.link.over()
+        actions = self.encoding.command(self._actions, self._state) if self.encoding else self._actions
+        obs, outcome = self.link.step(actions)
+        obs, over = self._observe(obs, self._state), self.link.over()
         self.totals += outcome.sum(1)
         self._returns[:, 0] += outcome[REWARD]
         self._returns[:, 1] += 1
         columns = outcome[GAIN].tolist(), outcome[CHARGED].astype(int).tolist(), (outcome[SCORED] > 0).tolist()
         infos: list[dict[str, Any]] = [{"gain": g, "probes": p, "scored": s} for g, p, s in zip(*columns, strict=True)]
-        if len(rows := np.flatnonzero(over)):
-            for row, last, (reward, steps) in zip(rows.tolist(), seen[rows], self._returns[rows].tolist(), strict=True):
+        rows = np.flatnonzero(over)
+        if len(rows):
+            for row, last, (reward, steps) in zip(rows.tolist(), obs[rows], self._returns[rows].tolist(), strict=True):
                 infos[row].update(terminal_observation=last, episode={"r": reward, "l": int(steps)})
-            seen[rows] = self._restart(rows)
+            obs[rows] = self._restart(rows)
         self.seconds += time.perf_counter() - started
-        return seen, outcome[REWARD].astype(np.float32), over, infos
+        return obs, outcome[REWARD].astype(np.float32), over, infos
 
     def close(self) -> None:
         """There is nothing to release."""

@@ -1,11 +1,9 @@
 """The searches that `brnn-lstm` is compared with on BeamAccess-v0."""
 
-from typing import Any
-
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, OptionSet, budget_option
-from beam_align.agents.probing.access import GuessAndSearch, try_or_settle
+from beam_align.agents.base import BuiltIn, OptionSet, Probing, StateFields, budget_option
+from beam_align.agents.probing.access import try_or_settle
 from beam_env import InputError, Settings
 from beam_env.array import cells_of, shape_of
 from beam_env.codebook import highest
@@ -30,23 +28,19 @@ class Exhaustive(BuiltIn):
 class TwoLevel(BuiltIn):
     """Tries the wide beams, and then the narrow beams inside the strongest."""
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    def choose_probing(self, settings: Settings) -> Probing:
         if settings.num_wide == settings.num_narrow:
             raise InputError("it needs fewer wide beams than narrow ones")
         return {"probe_codebook": "hierarchical"}
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        s, seen = self.settings, read_access(obs, self.settings)
+        s, observation = self.settings, read_access(obs, self.settings)
         wide, narrow = self.probed.level(s.wide_beams), self.probed.level(s.narrow_beams)
-        wanted = np.full(seen.tried.shape, -np.inf)
+        wanted = np.full(observation.tried.shape, -np.inf)
         wanted[:, wide] = 1
-        wanted[:, narrow] = _only(self.probed.parents(wide) == seen.power_db[:, wide].argmax(-1)[:, None])
-        seen.power_db[:, wide] = -np.inf
-        return try_or_settle(seen, wanted)
-
-
-class Hold(GuessAndSearch):
-    """Tries the last beam first."""
+        wanted[:, narrow] = _only(self.probed.parents(wide) == observation.power_db[:, wide].argmax(-1)[:, None])
+        observation.power_db[:, wide] = -np.inf
+        return try_or_settle(observation, wanted)
 
 
 class NeighbourSearch(BuiltIn):
@@ -58,17 +52,17 @@ class NeighbourSearch(BuiltIn):
     needs_array = False
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        seen, beams = read_access(obs, self.settings), self.settings.num_narrow
-        nearness = -self.served.distances(self.served.places[seen.last_beam], wrap=True)
-        chosen = highest(nearness, np.where(seen.slot == 0, beams, self.options.budget))
-        return try_or_settle(seen, nearness + _only(chosen))
+        observation, beams = read_access(obs, self.settings), self.settings.num_narrow
+        nearness = -self.served.distances(self.served.places[observation.last_beam], wrap=True)
+        chosen = highest(nearness, np.where(observation.slot == 0, beams, self.options.budget))
+        return try_or_settle(observation, nearness + _only(chosen))
 
 
 class HookeJeeves(BuiltIn):
     """A pattern search with no memory of earlier slots.
 
     It tries `starts` evenly spaced beams. From the strongest it explores one step to each side, repeats a move
-    that paid, and halves the step when none does.
+    that found more power, and halves the step when none does.
     """
 
     class Options(OptionSet):
@@ -81,20 +75,21 @@ class HookeJeeves(BuiltIn):
         self.spacing = max(int((len(self.cells) / self.options.starts) ** (1 / (grid > 1).sum()) + 1e-9), 1)
         self.starts = (self.cells % self.spacing == np.minimum(self.spacing, grid) // 2).all(-1)
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [("base", np.int64), ("step", np.int64), ("move", np.int64, (2,))]
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        seen, cells = read_access(obs, self.settings), self.cells
-        best, starts = seen.power_db.argmax(-1), self.starts & ~seen.tried
-        searching = seen.tries > self.starts.sum()
+        observation, cells = read_access(obs, self.settings), self.cells
+        best, starts = observation.power_db.argmax(-1), self.starts & ~observation.tried
+        searching = observation.tries > self.starts.sum()
         moved = (searching & (best != state["base"]))[:, None]
         state["move"] = np.where(moved, cells[best] - cells[state["base"]], state["move"] * searching[:, None])
         state["step"] = np.where(searching, state["step"], max(self.spacing // 2, 1))
-        state["base"], (down, across) = best, (cells[:, axis] - cells[best, axis, None] for axis in (0, 1))
-        along_axes = np.abs(down + across) * (down * across == 0) - (down * across != 0)
-        pattern = (down == state["move"][:, :1]) & (across == state["move"][:, 1:]) & ~seen.tried
+        state["base"] = best
+        down, across = (cells[:, axis] - cells[best, axis, None] for axis in (0, 1))
+        along_axes = np.where(down * across == 0, np.abs(down + across), -1)  # the distance, in the same row or column
+        pattern = (down == state["move"][:, :1]) & (across == state["move"][:, 1:]) & ~observation.tried
         for _ in range(self.spacing.bit_length()):
-            exploring = (along_axes == state["step"][:, None]) & ~seen.tried
+            exploring = (along_axes == state["step"][:, None]) & ~observation.tried
             state["step"] //= np.where((exploring | pattern).any(-1) | ~searching & starts.any(-1), 1, 2)
-        return try_or_settle(seen, np.select([starts, pattern, exploring], [2.0, 1.0, 0.0], -np.inf))
+        return try_or_settle(observation, np.select([starts, pattern, exploring], [2.0, 1.0, 0.0], -np.inf))

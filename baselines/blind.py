@@ -1,10 +1,8 @@
 """Choosing a beam without measuring: the random agent, and what the oracle shares with it."""
 
-from typing import Any
-
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, OptionSet
+from beam_align.agents.base import BuiltIn, OptionSet, Probing, StateFields
 from beam_env import Settings
 from beam_env.fields import option
 from beam_env.settings import FIRST_PROBES
@@ -13,11 +11,11 @@ _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(144269504088
 
 
 class Blind(BuiltIn):
-    """Measures nothing, but for the one try that initial access always charges."""
+    """Measures nothing, except for the one try that initial access always charges."""
 
     needs_array = False
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    def choose_probing(self, settings: Settings) -> Probing:
         if "first_probes" in settings.task.unused or self.user_probing.keys() & FIRST_PROBES:
             return self.user_probing
         return self.user_probing | {"first_probes": ()}
@@ -33,13 +31,10 @@ class Random(Blind):
     class Options(OptionSet):
         seed: int = option(0, "the agent's own seed", 0, 2**63 - 1)
 
-    def build(self) -> None:
-        self.rewind()
-
     def rewind(self) -> None:
         self.streams = np.random.PCG64(self.options.seed)
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [("stream", np.uint64)]
 
     def initial_state(self, batch: int) -> np.ndarray:

@@ -1,10 +1,8 @@
 """Baselines that sweep the same beams in every slot and estimate the narrow beam from that slot alone."""
 
-from typing import Any
-
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, FixedSweep
+from beam_align.agents.base import BuiltIn, FixedSweep, PowerAgent, Probing
 from beam_env import InputError, Settings, codebook
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import AlignObservation, align_action, read_align
@@ -15,7 +13,7 @@ class PowerRatio(BuiltIn):
 
     needs_line = True
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    def choose_probing(self, settings: Settings) -> Probing:
         if settings.serve_codebook != "narrow":
             raise InputError("it needs the usual narrow beams, which divide each wide beam evenly")
         return {"probe_codebook": "wide"}
@@ -53,17 +51,11 @@ class MatchedFilterPeak(FixedSweep):
         return self.filter.evidence(observation)
 
 
-class Strongest(FixedSweep):
+class Strongest(PowerAgent, FixedSweep):
     """3GPP's baseline: serve the strongest beam measured last. It measures Set B, the first probes, in every slot.
 
     If a probe beam cannot be served, it serves the nearest beam that can.
     """
-
-    needs_array = False
-
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        narrow = {"probe_codebook": "narrow"} if settings.source.supports("probe_codebook", "narrow") else {}
-        return narrow | self.user_beams()
 
     def build(self) -> None:
         self.nearest_served = self.served.distances(self.probed.places).argmin(-1)

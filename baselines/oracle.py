@@ -1,4 +1,4 @@
-"""The upper bound: it reads the labels, so it is no agent and takes no rank."""
+"""The upper bound: it is given the true gains, so a leaderboard does not rank it."""
 
 from collections.abc import Callable
 from copy import copy

@@ -3,49 +3,45 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from beam_align.agents.base import OptionSet
+from beam_align.agents.base import OptionSet, StateFields
 from beam_align.agents.brnn.network import CELLS, LAYERS, BrnnNetwork
 from beam_align.agents.learner import Training, beams_of
-from beam_align.agents.probing.access import GuessAndSearch, SearchOptions
+from beam_align.agents.probing.access import GuessAndSearch
 from beam_align.agents.probing.local import ProbeAround
-from beam_align.agents.training.cost import network_cost
 from beam_align.agents.training.episodes import TrainingEpisodes
-from beam_align.agents.training.fitting import NetworkLearner, check_step_size, low_precision
+from beam_align.agents.training.fitting import NetworkLearner, check_step_size, low_precision, network_cost
 from beam_env import InputError
 from beam_env.fields import option, with_default
 from beam_env.observation import AccessObservation, AlignObservation
 from beam_env.sources.recorded import has_validation
 
-SLOTS_A_COLLECTION = 25_000
-STEPS_A_COLLECTION = 50
+SLOTS_PER_COLLECTION = 25_000
+STEPS_PER_COLLECTION = 50
 VALIDATION_WINDOWS = 1_024
-
-
-class BrnnOptions(OptionSet):
-    """Options of `brnn-lstm`."""
-
-    head: Literal["regression", "classification"] = option("regression", "the paper's one number, or logits")
-    window: int = option(60, "past slots that the network sees", 1, 1_000)
-    readout: Literal["final-states", "last-position"] = option(
-        "final-states", "what the output joins: each direction's final state, or both at the newest slot"
-    )
+Readout = Literal["final-states", "last-position"]
 
 
 class Brnn(NetworkLearner):
-    """What the agents of the two tasks share."""
+    """The network and its training, which the agents of the two tasks share."""
+
+    class Options(OptionSet):
+        head: Literal["regression", "classification"] = option("regression", "the paper's one number, or logits")
+        window: int = option(60, "past slots that the network sees", 1, 1_000)
+        readout: Readout = option("final-states", "read each direction's final state, or both at the newest slot")
 
     class Recipe(OptionSet):
         steps: int = option(1_500, "optimiser steps", 1, 10**9)
         batch_size: int = option(128, "windows in a step; the paper has 16", 1, 65_536)
         lr: float = option(2e-3, "peak learning rate of RMSprop; the paper has 0.001", 1e-12, 1e38)
 
-    needs_array: ClassVar[bool] = False
+    needs_array = False
+    tied_options = ("head", "window", "readout")
     predicts = True
 
     def build(self) -> None:
@@ -55,14 +51,13 @@ class Brnn(NetworkLearner):
         self.column = np.rint(self.served.places[:, 1]).clip(0, self.columns - 1)
         self.network = BrnnNetwork(self.columns, o.head == "classification", o.readout == "final-states").eval()
 
-    def tied_to(self) -> dict[str, Any]:
-        beams = {name: beams_of(self.settings)[name] for name in ("task", "narrow_beams", "serve_codebook")}
-        return beams | {name: getattr(self.options, name) for name in ("head", "window", "readout")}
+    def tied_settings(self) -> dict[str, Any]:
+        return {name: beams_of(self.settings)[name] for name in ("task", "narrow_beams", "serve_codebook")}
 
     def cost(self) -> dict[str, int]:
         return network_cost([self.network], lambda: self.network(torch.ones(1, self.options.window)))
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [*super().state_fields(), ("history", np.int16, (self.options.window,))]
 
     def remember_and_predict(self, state: np.ndarray, rows: np.ndarray, beam: np.ndarray, needed: Any) -> np.ndarray:
@@ -84,7 +79,7 @@ class Brnn(NetworkLearner):
         """Learn from the histories that its own search finds."""
         recipe = run.recipe
         check_step_size(recipe.batch_size * self.options.window * LAYERS * CELLS * 64)
-        rows = max(SLOTS_A_COLLECTION // self.settings.slots, 1)
+        rows = max(SLOTS_PER_COLLECTION // self.settings.slots, 1)
         episodes = TrainingEpisodes(self.settings, run, rows)
         validates = has_validation(self.settings)
         checked = self._windows(TrainingEpisodes(self.settings, run, rows, "validation" if validates else "train"), 0)
@@ -93,7 +88,7 @@ class Brnn(NetworkLearner):
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             window, beam = self._windows(episodes, step)
             self.network.train()
-            for rows in rng.integers(len(beam), size=(STEPS_A_COLLECTION, recipe.batch_size)):
+            for rows in rng.integers(len(beam), size=(STEPS_PER_COLLECTION, recipe.batch_size)):
                 with low_precision(self.device):
                     loss = self.network.loss(self.tensor(window[rows]), self.tensor(beam[rows]))
                 yield loss
@@ -102,10 +97,10 @@ class Brnn(NetworkLearner):
         def validate() -> Tensor:
             return self.network.eval().loss(*(self.tensor(part[spread]) for part in checked))
 
-        def optimizers() -> list[torch.optim.Optimizer]:
-            return [torch.optim.RMSprop(self.network.parameters(), recipe.lr, 0.9)]
+        self.fit(run, losses, validate if validates else None)
 
-        self.fit(run, optimizers, losses, recipe.steps, validate=validate if validates else None)
+    def make_optimizers(self, recipe: Any) -> list[torch.optim.Optimizer]:
+        return [torch.optim.RMSprop(self.network.parameters(), recipe.lr, 0.9)]
 
     def _windows(self, episodes: TrainingEpisodes, batch: int) -> tuple[np.ndarray, np.ndarray]:
         """The histories that its search finds in one batch, and the best beam that follows each."""
@@ -123,11 +118,11 @@ class Brnn(NetworkLearner):
 class BrnnAccess(Brnn, GuessAndSearch):
     """Scans in the warm-up slots (Mode I), and then tries its prediction first (Mode II)."""
 
-    class Options(BrnnOptions, SearchOptions):
+    class Options(Brnn.Options, GuessAndSearch.Options):
         # A good prediction lets it judge more leniently than `hold`, for the same loss.
-        accept_db: float = with_default(SearchOptions, "accept_db", 2.0)
-        second_db: float = with_default(SearchOptions, "second_db", 2.0)
-        fading_db: float = with_default(SearchOptions, "fading_db", 0.8)
+        accept_db: float = with_default(GuessAndSearch.Options, "accept_db", 2.0)
+        second_db: float = with_default(GuessAndSearch.Options, "second_db", 2.0)
+        fading_db: float = with_default(GuessAndSearch.Options, "fading_db", 0.8)
 
     variant = "-access"
 
@@ -137,24 +132,25 @@ class BrnnAccess(Brnn, GuessAndSearch):
 
     def searcher(self) -> Any:
         searcher = super().searcher()
-        searcher.options, searcher.scan_slots = replace(self.options, **asdict(SearchOptions())), 1
+        searcher.options, searcher.scan_slots = replace(self.options, **asdict(GuessAndSearch.Options())), 1
         return searcher
 
-    def guess(self, seen: AccessObservation, state: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return self.remember_and_predict(state, rows, seen.last_beam[rows], seen.slot[rows] >= self.scan_slots)
+    def guess(self, observation: AccessObservation, state: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        after_scan = observation.slot[rows] >= self.scan_slots
+        return self.remember_and_predict(state, rows, observation.last_beam[rows], after_scan)
 
 
 class BrnnAlign(Brnn, ProbeAround):
     """Our adaptation to beam alignment: it probes around its prediction from a short, masked window."""
 
-    class Options(BrnnOptions, ProbeAround.Options):
-        window: int = with_default(BrnnOptions, "window", 8)
-        readout: Literal["final-states", "last-position"] = with_default(BrnnOptions, "readout", "last-position")
+    class Options(Brnn.Options, ProbeAround.Options):
+        window: int = with_default(Brnn.Options, "window", 8)
+        readout: Readout = with_default(Brnn.Options, "readout", "last-position")
         budget: int = with_default(ProbeAround.Options, "budget", 6)
 
     def build(self) -> None:
         super().build()
-        self.variant = "-wide" * self.wide
+        self.variant = "-wide" if self.wide else ""
 
-    def guess(self, heard: AlignObservation, state: np.ndarray) -> np.ndarray:
+    def guess(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
         return self.remember_and_predict(state, np.arange(len(state)), state["beam"], np.ones(len(state), bool))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -9,18 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from beam_align.agents.base import OptionSet, budget_option
+from beam_align.agents.base import OptionSet, Probing, StateFields, budget_option
 from beam_align.agents.calibrated.network import LAYERS, WIDTH, CalibratedNetwork
 from beam_align.agents.learner import Training, beams_of, probes_of
 from beam_align.agents.training.episodes import TrainingEpisodes
-from beam_align.agents.training.fitting import (
-    NetworkLearner,
-    adam,
-    check_step_size,
-    low_precision,
-    muon_and_adam,
-    soft_cross_entropy,
-)
+from beam_align.agents.training.fitting import NetworkLearner, adam, check_step_size, low_precision, soft_cross_entropy
 from beam_env import InputError, Settings, codebook
 from beam_env.array import shape_of
 from beam_env.blas import product
@@ -36,20 +30,18 @@ PAPER_DECAY = 0.9  # of the learning rate in each epoch; the paper states no rat
 FAST_STEPS = 1_200
 FAST_BATCH = 128
 FAST_LR = 7e-3
-BATCHES_A_COLLECTION = 8
+BATCHES_PER_COLLECTION = 8
+WideLogits = np.ndarray | None  # of the auxiliary LSTM, if the network has one
 
 
-def optimal_neighbours(serve: np.ndarray, wide_logits: np.ndarray | None, settings: Settings, count: int) -> np.ndarray:
+def optimal_neighbours(logits: np.ndarray, wide_logits: WideLogits, settings: Settings, count: int) -> np.ndarray:
     """ONC: flags of the wide beams nearest to the served beam, or to the auxiliary LSTM's likeliest wide beam."""
-    wide, place = codebook.book(settings, "wide"), codebook.book(settings, "narrow").places[serve]
+    wide, place = codebook.book(settings, "wide"), codebook.book(settings, "narrow").places[logits.argmax(-1)]
     if wide_logits is not None:
-        likeliest, leaning = wide.places[wide_logits.argmax(-1)], 0.25 * np.divide(*_grids(settings))
+        likeliest = wide.places[wide_logits.argmax(-1)]
+        leaning = 0.25 * np.divide(shape_of(settings.num_narrow), shape_of(settings.num_wide))
         place = likeliest + np.clip(place - likeliest, -leaning, leaning)  # the served beam breaks ties
     return wide.nearest(place, count)
-
-
-def _grids(settings: Settings) -> tuple[Any, Any]:
-    return shape_of(settings.num_narrow), shape_of(settings.num_wide)
 
 
 def _inside(settings: Settings) -> np.ndarray:
@@ -58,9 +50,7 @@ def _inside(settings: Settings) -> np.ndarray:
     return np.eye(len(wide), dtype=np.float32)[wide.distances(narrow.places).argmin(-1)]
 
 
-def maximum_probability(
-    logits: np.ndarray, wide_logits: np.ndarray | None, settings: Settings, count: int
-) -> np.ndarray:
+def maximum_probability(logits: np.ndarray, wide_logits: WideLogits, settings: Settings, count: int) -> np.ndarray:
     """MPC: flags of the likeliest wide beams, by the sum over their narrow beams or by the auxiliary LSTM."""
     if wide_logits is None:
         weights = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
@@ -68,35 +58,37 @@ def maximum_probability(
     return highest(wide_logits, count)
 
 
-class CalibratedOptions(OptionSet):
-    """Options of the supervised agents."""
-
-    top_k: int = option(0, "probe this many of the likeliest narrow beams, and serve the strongest", 0, 1_024)
-    attention: Literal["after-pooling", "before-pooling"] = option(
-        "after-pooling", "where channel attention stands: as in the paper's Table 1, or as in its section 3.3"
-    )
-
-
-class CalibratedRecipe(OptionSet):
-    """How the supervised agents are trained. What is left unset follows `recipe`."""
-
-    recipe: Literal["fast", "paper"] = option("fast", "fresh episodes and Muon, or the paper's 80 epochs of Adam")
-    steps: int | None = option(None, f"optimiser steps; {FAST_STEPS:,} in the fast recipe", 1, 10**9)
-    batch_size: int | None = option(None, f"episodes in a step; {FAST_BATCH} in the fast recipe", 2, 4_096)
-    lr: float | None = option(None, f"peak learning rate; {FAST_LR} in the fast recipe", 1e-12, 1e38)
+def _shuffled_epochs(position: np.ndarray, episodes: int, run: Training) -> np.ndarray:
+    """The episode at each position of an endless series of epochs, each in an order of its own."""
+    epoch, index = np.divmod(position, episodes)
+    for number in np.unique(epoch):
+        order = np.random.default_rng(run.derived_seed(3, int(number))).permutation(episodes)
+        index[epoch == number] = order[index[epoch == number]]
+    return index
 
 
 class CalibratedAgent(NetworkLearner):
     """`cnn`: measures the first probes in every slot, and serves the narrow beam that its network finds likeliest."""
 
-    Options: ClassVar[type[OptionSet]] = CalibratedOptions
-    Recipe = CalibratedRecipe
+    class Options(OptionSet):
+        top_k: int = option(0, "probe this many of the likeliest narrow beams, and serve the strongest", 0, 1_024)
+        attention: Literal["after-pooling", "before-pooling"] = option(
+            "after-pooling", "where channel attention stands: as in the paper's Table 1, or as in its section 3.3"
+        )
+
+    class Recipe(OptionSet):
+        recipe: Literal["fast", "paper"] = option("fast", "fresh episodes and Muon, or the paper's 80 epochs of Adam")
+        steps: int | None = option(None, f"optimiser steps; {FAST_STEPS:,} in the fast recipe", 1, 10**9)
+        batch_size: int | None = option(None, f"episodes in a step; {FAST_BATCH} in the fast recipe", 2, 4_096)
+        lr: float | None = option(None, f"peak learning rate; {FAST_LR} in the fast recipe", 1e-12, 1e38)
+
     usual: ClassVar[str] = "wide"  # the codebook that the network reads, unless the user chooses another
     refines_first_slot: ClassVar[bool] = True
     attention = recurrent = auxiliary = False
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        if (top_k := getattr(self.options, "top_k", 0)) > settings.num_narrow:
+    def choose_probing(self, settings: Settings) -> Probing:
+        top_k = getattr(self.options, "top_k", 0)
+        if top_k > settings.num_narrow:
             raise InputError(f"top_k ({top_k}) cannot exceed narrow_beams ({settings.num_narrow})")
         if top_k and shape_of(settings.num_wide) not in settings.hierarchy:
             raise InputError("top_k needs the wide beams to be a level of the hierarchical codebook")
@@ -107,7 +99,7 @@ class CalibratedAgent(NetworkLearner):
     def build(self) -> None:
         s, early = self.settings, getattr(self.options, "attention", None) == "before-pooling"
         if early and not self.attention:
-            raise InputError("it has no attention to move; the agents whose names begin with ca- have")
+            raise InputError("attention=before-pooling needs channel attention, which only the ca- agents have")
         self.plain = s if s.rounds == 1 else s.replace(probe_codebook="wide", rounds=None)  # without refinement
         self.columns = np.flatnonzero(self.first_probes)
         if not len(self.columns):
@@ -117,36 +109,36 @@ class CalibratedAgent(NetworkLearner):
 
     def tied_to(self) -> dict[str, Any]:
         attention = "before-pooling" if self.network.before_pooling else None
-        return beams_of(self.plain) | probes_of(self.plain, self.usual) | {"attention": attention}
+        return {**beams_of(self.plain), **probes_of(self.plain, self.usual), "attention": attention}
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         memory = ("memory", np.float32, (len(self.network.lstms), 2, LAYERS, WIDTH))
         return [memory, ("next", bool, (len(self.columns),)), self.scores_field()]
 
-    def choose_inputs(self, logits: np.ndarray, wide_logits: np.ndarray | None) -> np.ndarray:
+    def choose_inputs(self, logits: np.ndarray, wide_logits: WideLogits) -> np.ndarray:
         """Flags of the input beams to measure in the next slot."""
         return np.ones((len(logits), len(self.columns)), bool)
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         s = self.settings
-        heard = read_align(obs, s)
-        flags = np.zeros(heard.measured.shape, bool)
-        rows = np.flatnonzero(heard.round == 0)
+        observation = read_align(obs, s)
+        flags = np.zeros(observation.measured.shape, bool)
+        rows = np.flatnonzero(observation.round == 0)
         if len(rows):
-            signal = torch.view_as_real(torch.from_numpy(heard.signal[np.ix_(rows, self.columns)])).to(self.device)
+            signal = torch.view_as_real(torch.from_numpy(observation.signal[np.ix_(rows, self.columns)]))
             with torch.inference_mode():
-                narrow, wide, memory = self.network(signal[:, None], self.tensor(state["memory"][rows]))
+                narrow, wide, memory = self.network(signal[:, None].to(self.device), self.tensor(state["memory"][rows]))
             logits = narrow[:, 0].float().cpu().numpy()
             if memory is not None:
                 state["memory"][rows] = memory.float().cpu().numpy()
             state["next"][rows] = self.choose_inputs(logits, None if wide is None else wide[:, 0].float().cpu().numpy())
             state["scores"][rows] = logits
             if s.rounds > 1:
-                refines = (heard.slot[rows] > 0) | self.refines_first_slot
+                refines = (observation.slot[rows] > 0) | self.refines_first_slot
                 flags[rows, -s.num_narrow :] = highest(logits, self.options.top_k * refines)
-        serve, ending = state["scores"].argmax(-1), np.flatnonzero(heard.round == s.rounds - 1)
+        serve, ending = state["scores"].argmax(-1), np.flatnonzero(observation.round == s.rounds - 1)
         if s.rounds > 1:
-            refined = np.abs(heard.signal[:, -s.num_narrow :])
+            refined = np.abs(observation.signal[:, -s.num_narrow :])
             serve = np.where(refined.any(-1), refined.argmax(-1), serve)
         flags[np.ix_(ending, self.columns)] = state["next"][ending]
         return align_action(flags, serve)
@@ -156,10 +148,11 @@ class CalibratedAgent(NetworkLearner):
         batch = recipe.batch_size or (PAPER_BATCH if paper else FAST_BATCH)
         lr = recipe.lr or (PAPER_LR if paper else FAST_LR)
         check_step_size(batch * self.settings.slots * WIDTH * (200 + 8 * len(self.columns)))
-        episodes = TrainingEpisodes(self.plain, run, batch * BATCHES_A_COLLECTION)
+        episodes = TrainingEpisodes(self.plain, run, batch * BATCHES_PER_COLLECTION)
         epoch = episodes.count or PAPER_EPISODES
-        steps = recipe.steps or (max(PAPER_EPOCHS * epoch // batch, 1) if paper else FAST_STEPS)
-        self.network.use_dropout(paper or not self.settings.source.has_noise)  # the same noise comes round again
+        steps = max(PAPER_EPOCHS * epoch // batch, 1) if paper else FAST_STEPS
+        run.recipe = replace(recipe, steps=recipe.steps or steps, batch_size=batch, lr=lr)
+        self.network.use_dropout(paper or not self.settings.source.has_noise)  # recorded noise repeats
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             position = step * batch + np.arange(episodes.rows)
@@ -174,38 +167,34 @@ class CalibratedAgent(NetworkLearner):
                         narrow, wide, _ = self.network(parts)
                     yield self._loss(narrow, wide, self.tensor(labels[rows]), paper)
 
-        if paper:
-            self.fit(
-                run,
-                lambda: [adam(self.network.parameters(), lr)],
-                losses,
-                steps,
-                lambda done: PAPER_DECAY ** (PAPER_EPOCHS * done),
-            )
-        else:
-            self.fit(run, lambda: muon_and_adam(self.network, lr), losses, steps)
+        self.fit(run, losses)
+
+    def make_optimizers(self, recipe: Any) -> list[torch.optim.Optimizer]:
+        if recipe.recipe == "paper":
+            return [adam(self.network.parameters(), recipe.lr)]
+        return super().make_optimizers(recipe)
+
+    def learning_rate_share(self, recipe: Any, progress: float) -> float:
+        if recipe.recipe == "paper":
+            return PAPER_DECAY ** (PAPER_EPOCHS * progress)
+        return super().learning_rate_share(recipe, progress)
 
     def _collect(self, episodes: TrainingEpisodes, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The observations and the labels, [episodes, slots, ...], to learn from."""
         data = episodes.swept(numbers)
         return data.obs, data.gains
 
-    def _augmented(
-        self, signal: np.ndarray, gains: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _augmented(self, signal: np.ndarray, gains: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Equally likely episodes: mirrored about broadside, and in a new phase."""
         s = self.plain
-        regular = (
-            s.probe_codebook == "wide" and self.first_probes.all() and not (s.phase_bits or s.source.covers_sector)
-        )
-        regular = regular and s.serve_codebook == "narrow" and s.source.symmetric
+        usual_beams = s.probe_codebook == "wide" and self.first_probes.all() and s.serve_codebook == "narrow"
+        regular = usual_beams and s.source.symmetric and not (s.phase_bits or s.source.covers_sector)
         if regular and not s.source.has_noise and s.beam_spacing == "sine":
             # Recorded data is scarce, and with DFT beams a turn by whole wide beams is exact.
             turn = rng.integers(s.num_wide, size=(len(signal), 1, 1))
-            signal, gains = (
-                np.take_along_axis(values, (np.arange(beams) + turn * (beams // s.num_wide)) % beams, -1)
-                for values, beams in ((signal, s.num_wide), (gains, s.num_narrow))
-            )
+            narrow_turn = turn * (s.num_narrow // s.num_wide)
+            signal = np.take_along_axis(signal, (np.arange(s.num_wide) + turn) % s.num_wide, -1)
+            gains = np.take_along_axis(gains, (np.arange(s.num_narrow) + narrow_turn) % s.num_narrow, -1)
         if regular:
             mirror = rng.random((len(signal), 1, 1)) < 0.5
             signal = np.where(mirror, signal[..., ::-1].conj(), signal)
@@ -227,42 +216,83 @@ class CalibratedAgent(NetworkLearner):
 class AdaptiveAgent(CalibratedAgent):
     """`cnn-lstm-adaptive-onc`: after a full sweep in slot 1, measures `budget` wide beams in each slot."""
 
-    class Options(CalibratedOptions):
+    class Options(CalibratedAgent.Options):
         budget: int = budget_option(7)
 
     refines_first_slot = False  # the full sweep is all that a budget allows there
     recurrent = True
-    criterion = "onc"
+    uses_mpc = False
 
-    def user_beams(self) -> dict[str, Any]:
+    def user_beams(self) -> Probing:
         return {}
 
     def build(self) -> None:
         super().build()
-        options = self.options
-        self.count = options.budget - (options.top_k and options.top_k + 1)
+        budget, top_k = self.options.budget, self.options.top_k
+        self.count = budget - (top_k + 1) if top_k else budget
         if self.count < 1:
-            raise InputError(f"a budget of {options.budget} leaves no wide beam beside top_k probes and their feedback")
+            raise InputError(f"a budget of {budget} leaves no wide beam beside top_k probes and their feedback")
 
-    def choose_inputs(self, logits: np.ndarray, wide_logits: np.ndarray | None) -> np.ndarray:
-        if self.criterion == "onc":
-            return optimal_neighbours(logits.argmax(-1), wide_logits, self.settings, self.count)
-        return maximum_probability(logits, wide_logits, self.settings, self.count)
+    def choose_inputs(self, logits: np.ndarray, wide_logits: WideLogits) -> np.ndarray:
+        criterion = maximum_probability if self.uses_mpc else optimal_neighbours
+        return criterion(logits, wide_logits, self.settings, self.count)
 
     def _collect(self, episodes: TrainingEpisodes, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """It plays them itself, without refinement, so that it learns from the beams that it chooses."""
-        player = copy(self)
-        player.settings, player.columns = self.plain, np.arange(self.plain.num_wide)
+        agent = copy(self)
+        agent.settings, agent.columns = self.plain, np.arange(self.plain.num_wide)
         self.network.eval()
         with low_precision(self.device):
-            steps = list(episodes.played(player, numbers))
+            steps = list(episodes.played(agent, numbers))
         return np.stack([one.obs for one in steps], 1), np.stack([one.labels * one.scored[:, None] for one in steps], 1)
 
 
-def _shuffled_epochs(position: np.ndarray, episodes: int, run: Training) -> np.ndarray:
-    """The episode at each position of an endless series of epochs, each in an order of its own."""
-    epoch, index = np.divmod(position, episodes)
-    for number in np.unique(epoch):
-        order = np.random.default_rng(run.derived_seed(3, int(number))).permutation(episodes)
-        index[epoch == number] = order[index[epoch == number]]
-    return index
+class SampledDnn(CalibratedAgent):
+    """Qi et al.: the CNN on every fourth narrow beam, or on `first_probes`."""
+
+    Options = OptionSet  # type: ignore[assignment]
+    usual = "narrow"
+
+
+class CnnLstm(CalibratedAgent):
+    """The CNN, followed by an LSTM over the slots."""
+
+    recurrent = True
+
+
+class CaLstm(CnnLstm):
+    """The CNN, channel attention and the LSTM."""
+
+    attention = True
+
+
+class CnnAdaptiveMpc(AdaptiveAgent):
+    """Measures the likeliest wide beams (MPC), in place of those nearest to the served beam (ONC)."""
+
+    uses_mpc = True
+
+
+class CnnEnhancedOnc(AdaptiveAgent):
+    """Chooses its wide beams with an auxiliary LSTM, which predicts the best wide beam of the next slot."""
+
+    auxiliary = True
+
+
+class CnnEnhancedMpc(CnnEnhancedOnc, CnnAdaptiveMpc):
+    """The auxiliary LSTM with MPC."""
+
+
+class CaAdaptiveOnc(AdaptiveAgent, CaLstm):
+    """Channel attention with ONC."""
+
+
+class CaAdaptiveMpc(CnnAdaptiveMpc, CaLstm):
+    """Channel attention with MPC."""
+
+
+class CaEnhancedOnc(CnnEnhancedOnc, CaLstm):
+    """Channel attention and the auxiliary LSTM with ONC."""
+
+
+class CaEnhancedMpc(CnnEnhancedMpc, CaLstm):
+    """Channel attention and the auxiliary LSTM with MPC."""

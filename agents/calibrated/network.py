@@ -25,18 +25,17 @@ class CalibratedNetwork(nn.Module):
         self.second = nn.Sequential(nn.Linear(3 * 64, WIDTH), nn.BatchNorm1d(WIDTH))
         self.value = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.BatchNorm1d(WIDTH)) if attention else None
         self.gate = nn.Linear(WIDTH, WIDTH) if attention else None
-        self.lstms = nn.ModuleList(
-            nn.LSTM(WIDTH, WIDTH, LAYERS, batch_first=True) for _ in range(recurrent + auxiliary)
-        )
+        num_lstms = int(recurrent) + int(auxiliary)
+        self.lstms = nn.ModuleList(nn.LSTM(WIDTH, WIDTH, LAYERS, batch_first=True) for _ in range(num_lstms))
         self.narrow = nn.Linear(WIDTH, narrow)
         self.wide = nn.Linear(WIDTH, wide) if auxiliary else None
         self.output_dropout = nn.Dropout(0.0)
 
     def use_dropout(self, on: bool) -> None:
         """Switch to Table 1's dropout rates, or to none."""
-        self.output_dropout.p = 0.3 * on
+        self.output_dropout.p = 0.3 if on else 0.0
         for lstm in self.lstms:
-            lstm.dropout = 0.2 * on  # type: ignore[assignment]
+            lstm.dropout = 0.2 if on else 0.0  # type: ignore[assignment]
 
     def features(self, signal: Tensor) -> Tensor:
         """[n, WIDTH] from the real and imaginary parts [n, beams, 2] of one slot's measurements."""

@@ -1,10 +1,8 @@
 """Beam alignment by probing the beams near a guess, after a search in slot 1."""
 
-from typing import Any, ClassVar
-
 import numpy as np
 
-from beam_align.agents.base import BuiltIn, OptionSet, budget_option
+from beam_align.agents.base import BuiltIn, OptionSet, Probing, StateFields, budget_option
 from beam_env import Settings
 from beam_env.codebook import highest
 from beam_env.matched_filter import MatchedFilter
@@ -12,18 +10,18 @@ from beam_env.observation import AlignObservation, align_action, read_align
 
 
 class ProbeAround(BuiltIn):
-    """Slot 1 is a wide sweep with the matched filter or, on measured beams, a full scan.
+    """`neighbour-search`: probes the `budget` narrow beams nearest to the last one, and serves the strongest.
 
-    Later slots probe narrow beams, and find the strongest. With `probe_codebook="wide"` they probe wide beams, and
-    find the matched filter's peak.
+    Slot 1 is a wide sweep with the matched filter or, on measured beams, a full scan. With `probe_codebook="wide"`
+    the later slots probe wide beams too, and it serves the matched filter's peak.
     """
 
     class Options(OptionSet):
         budget: int = budget_option(7)
 
-    needs_array: ClassVar[bool] = False
+    needs_array = False
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    def choose_probing(self, settings: Settings) -> Probing:
         wants_wide = self.user_probing.get("probe_codebook") == "wide"
         if wants_wide or not settings.source.supports("probe_codebook", "narrow"):
             return {"probe_codebook": "wide"}
@@ -40,24 +38,25 @@ class ProbeAround(BuiltIn):
         sides = np.stack([served.distances(served.places + step) for step in (*-np.eye(2), *np.eye(2))], 1)
         self.sides = np.where(sides.min(-1) < 0.5, sides.argmin(-1), len(served))
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [("beam", np.int64)]
 
-    def found(self, heard: AlignObservation, state: np.ndarray) -> np.ndarray:
-        """The best beam by this slot's measurements, or the last one if nothing was heard."""
-        magnitude = np.abs(heard.signal[:, self.finest])
+    def best_beam(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
+        """The best beam by this slot's measurements, or the last one if nothing was received."""
+        magnitude = np.abs(observation.signal[:, self.finest])
         beam = np.where(magnitude.any(-1), magnitude.argmax(-1), state["beam"])
-        if self.filter and (filtered := (heard.slot == 0) | self.wide).any():
-            beam = np.where(filtered, self.filter.evidence(heard).argmax(-1), beam)
+        filtered = (observation.slot == 0) | self.wide
+        if self.filter and filtered.any():
+            beam = np.where(filtered, self.filter.evidence(observation).argmax(-1), beam)
         state["beam"] = beam
         return beam
 
-    def guess(self, heard: AlignObservation, state: np.ndarray) -> np.ndarray:
+    def guess(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
         """The place [batch, 2] to probe around next: the last beam's, leaning to its stronger neighbours."""
         place = self.served.places[state["beam"]]
         if self.wide:
             return place
-        magnitude = np.pad(np.abs(heard.signal[:, self.finest]), ((0, 0), (0, 1)))
+        magnitude = np.pad(np.abs(observation.signal[:, self.finest]), ((0, 0), (0, 1)))
         sides = np.take_along_axis(magnitude, self.sides[state["beam"]], -1)
         return place + 0.25 * np.sign(sides[:, 2:] - sides[:, :2])
 
@@ -68,6 +67,6 @@ class ProbeAround(BuiltIn):
         return flags
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        heard = read_align(obs, self.settings)
-        serve = self.found(heard, state)
-        return align_action(self.probe(self.guess(heard, state), self.options.budget), serve)
+        observation = read_align(obs, self.settings)
+        serve = self.best_beam(observation, state)
+        return align_action(self.probe(self.guess(observation, state), self.options.budget), serve)

@@ -9,11 +9,10 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
 
-from beam_align.agents.base import OptionSet
+from beam_align.agents.base import OptionSet, Probing, StateFields
 from beam_align.agents.checkpoint import prefixed, under
 from beam_align.agents.learner import Learner, Training, probes_of
-from beam_align.agents.training.cost import network_cost
-from beam_align.agents.training.fitting import from_arrays, progress_arrays, restore_progress, to_arrays
+from beam_align.agents.training.fitting import from_arrays, network_cost, progress_arrays, restore_progress, to_arrays
 from beam_align.agents.vec_env import BeamVecEnv
 from beam_env import Settings
 from beam_env.encoding import BeamEncoding, Encoding
@@ -25,37 +24,29 @@ CLIP_OBS = 10.0
 EPSILON = 1e-4
 
 
-class RlOptions(OptionSet):
-    """Options of the RL agents."""
-
-    history: int = option(4, "slots that the policy sees", 1, 100)
-    hidden: tuple[int, ...] = option((256, 128), "sizes of the policy's layers", 1, 4_096)
-
-
-class RlRecipe(OptionSet):
-    """How the RL agents are trained."""
-
-    steps: int = option(8_000_000, "steps of the environment", 1, 10**12)
-    envs: int = option(512, "environments in the batch", 1, 65_536)
-    batch_size: int = option(1_024, "steps in an update", 2, 1_000_000)
-    lr: float = option(1e-3, "learning rate at the start; it falls to zero", 1e-12, 1e38)
-    gamma: float = option(0.6, "discount", 0, 1)
-    entropy: float = option(0.01, "weight of the entropy bonus or, for dqn, the final share of random actions", 0, 1)
-
-
 class RlAgent(Learner):
     """A Stable-Baselines3 policy behind an encoding."""
 
-    Options: ClassVar[type[OptionSet]] = RlOptions
-    Recipe: ClassVar[type[OptionSet]] = RlRecipe
-    algorithm: ClassVar[Any]
-    policy_name: ClassVar[str] = "MlpPolicy"
+    class Options(OptionSet):
+        history: int = option(4, "slots that the policy sees", 1, 100)
+        hidden: tuple[int, ...] = option((256, 128), "sizes of the policy's layers", 1, 4_096)
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    class Recipe(OptionSet):
+        steps: int = option(8_000_000, "steps of the environment", 1, 10**12)
+        envs: int = option(512, "environments in the batch", 1, 65_536)
+        batch_size: int = option(1_024, "steps in an update", 2, 1_000_000)
+        lr: float = option(1e-3, "learning rate at the start; it falls to zero", 1e-12, 1e38)
+        gamma: float = option(0.6, "discount", 0, 1)
+        entropy: float = option(0.01, "weight of the entropy bonus; for dqn, the final share of random actions", 0, 1)
+
+    algorithm: ClassVar[Any]
+    policy_name = "MlpPolicy"
+
+    def choose_probing(self, settings: Settings) -> Probing:
         return self.user_beams()
 
-    def tied_to(self) -> dict[str, Any]:
-        return super().tied_to() | probes_of(self.settings, "wide")
+    def tied_settings(self) -> dict[str, Any]:
+        return super().tied_settings() | probes_of(self.settings, "wide")
 
     def cost(self) -> dict[str, int]:
         return network_cost([self.policy], self.blank_decision)
@@ -68,7 +59,7 @@ class RlAgent(Learner):
         ).eval()
 
     def make_encoding(self) -> Encoding:
-        """What stands between the environment and the policy."""
+        """How observations become the policy's features, and its actions those of the environment."""
         return BeamEncoding(self.settings, history=self.options.history)
 
     def policy_keywords(self) -> dict[str, Any]:
@@ -79,7 +70,7 @@ class RlAgent(Learner):
         """The arguments that are particular to the algorithm."""
         return {"n_steps": ROLLOUT_STEPS, "n_epochs": 4, "gae_lambda": 0.8, "ent_coef": recipe.entropy}
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return self.encoding.state_fields()
 
     def choose(self, features: np.ndarray, state: np.ndarray) -> np.ndarray:
@@ -154,26 +145,26 @@ class _Reporter(BaseCallback):
 class Ppo(RlAgent):
     """PPO on matched-filter features, with the compact action."""
 
-    class Recipe(RlRecipe):
-        steps: int = with_default(RlRecipe, "steps", 12_000_000)
-        batch_size: int = with_default(RlRecipe, "batch_size", 2_048)
-        lr: float = with_default(RlRecipe, "lr", 2e-3)
-        gamma: float = with_default(RlRecipe, "gamma", 0.75)
-        entropy: float = with_default(RlRecipe, "entropy", 0.02)
+    class Recipe(RlAgent.Recipe):
+        steps: int = with_default(RlAgent.Recipe, "steps", 12_000_000)
+        batch_size: int = with_default(RlAgent.Recipe, "batch_size", 2_048)
+        lr: float = with_default(RlAgent.Recipe, "lr", 2e-3)
+        gamma: float = with_default(RlAgent.Recipe, "gamma", 0.75)
+        entropy: float = with_default(RlAgent.Recipe, "entropy", 0.02)
 
     algorithm = PPO
 
 
 class RecurrentPpo(RlAgent):
-    """PPO with an LSTM, which stands in for most of the history."""
+    """PPO with an LSTM, which replaces most of the history."""
 
-    class Options(RlOptions):
-        history: int = with_default(RlOptions, "history", 2)
+    class Options(RlAgent.Options):
+        history: int = with_default(RlAgent.Options, "history", 2)
         hidden: tuple[int, ...] = option((64,), "sizes of the layers after the LSTM; the LSTM has the first", 1, 4_096)
 
-    class Recipe(RlRecipe):
-        steps: int = with_default(RlRecipe, "steps", 1_500_000)
-        envs: int = with_default(RlRecipe, "envs", 256)
+    class Recipe(RlAgent.Recipe):
+        steps: int = with_default(RlAgent.Recipe, "steps", 1_500_000)
+        envs: int = with_default(RlAgent.Recipe, "envs", 256)
 
     algorithm = RecurrentPPO
     policy_name = "MlpLstmPolicy"
@@ -181,7 +172,7 @@ class RecurrentPpo(RlAgent):
     def policy_keywords(self) -> dict[str, Any]:
         return super().policy_keywords() | {"lstm_hidden_size": self.options.hidden[0], "enable_critic_lstm": False}
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [*super().state_fields(), ("memory", np.float32, (2, self.options.hidden[0]))]
 
     def choose(self, features: np.ndarray, state: np.ndarray) -> np.ndarray:
@@ -194,10 +185,10 @@ class RecurrentPpo(RlAgent):
 class Dqn(RlAgent):
     """DQN on matched-filter features, with the discrete action. A resumed run fills its replay buffer anew."""
 
-    class Recipe(RlRecipe):
-        steps: int = with_default(RlRecipe, "steps", 2_000_000)
-        envs: int = with_default(RlRecipe, "envs", 128)
-        batch_size: int = with_default(RlRecipe, "batch_size", 512)
+    class Recipe(RlAgent.Recipe):
+        steps: int = with_default(RlAgent.Recipe, "steps", 2_000_000)
+        envs: int = with_default(RlAgent.Recipe, "envs", 128)
+        batch_size: int = with_default(RlAgent.Recipe, "batch_size", 512)
 
     algorithm = DQN
 

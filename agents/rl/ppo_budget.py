@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from beam_align.agents.base import Budgeted
+from beam_align.agents.base import Budgeted, Probing, StateFields
 from beam_align.agents.checkpoint import SHIPPED, load_checkpoint, prefixed, under
 from beam_align.agents.learner import Training
-from beam_align.agents.rl.policies import Ppo, RlOptions, RlRecipe
+from beam_align.agents.rl.policies import Ppo, RlAgent
 from beam_align.agents.trackers.network import LEVELS
 from beam_align.agents.trackers.neural import PlainTracker
-from beam_align.agents.training.cost import network_cost
+from beam_align.agents.training.fitting import network_cost
 from beam_align.agents.training.probing_policy import Prediction
 from beam_env import InputError, Settings
 from beam_env.fields import option, with_default
@@ -32,16 +32,16 @@ class BudgetEncoding:
         self.observation_space = spaces.Box(-10, 10, (2 * LIKELIEST + 9,), np.float32)
         self.action_space: spaces.Space[Any] = spaces.Discrete(len(COUNTS))
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         prediction = ("prediction", np.float32, (self.tracker.settings.num_narrow, 2 + 2 * LEVELS))
         return [*self.tracker.state_fields(), prediction, ("level", np.float32)]
 
     def observe(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         s = self.tracker.settings
-        heard, prediction = read_align(obs, s), self.tracker.look(obs, state)
+        observation, prediction = read_align(obs, s), self.tracker.predict(obs, state)
         logits = torch.stack([prediction.serve, prediction.forecast], -1)
         state["prediction"] = torch.cat([logits, prediction.choice], -1).numpy()
-        state["level"] += (heard.level_db / 40 - state["level"]) * np.where(heard.slot > 0, 0.4, 1)
+        state["level"] += (observation.level_db / 40 - state["level"]) * np.where(observation.slot > 0, 0.4, 1)
         belief = logits.softmax(1)
         likeliest, beams = belief.topk(min(LIKELIEST, s.num_narrow), 1)
         far = (torch.arange(s.num_narrow) - beams[:, 0, 1:]).abs() > s.num_narrow // 8
@@ -50,32 +50,31 @@ class BudgetEncoding:
         entropies = torch.special.entr(belief).sum(1).numpy()
         far_mass = ((belief[..., 1] * far).sum(1) + 1e-4).log().numpy()
         off_broadside = np.abs(beams[:, 0, 1].numpy() / s.num_narrow - 0.5)
-        signal = heard.level_db / 40, state["level"], heard.measured.mean(-1)
-        time = 1 / (1 + heard.slot), 1 / np.maximum(s.slots - 1 - heard.slot, 1)
+        signal = observation.level_db / 40, state["level"], observation.measured.mean(-1)
+        time = 1 / (1 + observation.slot), 1 / np.maximum(s.slots - 1 - observation.slot, 1)
         return np.column_stack([entropies, far_mass, off_broadside, *signal, *time, chances]).astype(np.float32)
 
     def command(self, action: np.ndarray, state: np.ndarray) -> np.ndarray:
         kept = self.tracker.tensor(state["prediction"])
-        return self.tracker.command(
-            Prediction(kept[..., 0], kept[..., 1], kept[..., 2:], kept[:, 0, :0]), self.counts[action]
-        )
+        prediction = Prediction(kept[..., 0], kept[..., 1], kept[..., 2:], worth=kept[:, 0, :0])
+        return self.tracker.command(prediction, self.counts[action])
 
 
 class PpoBudget(Ppo):
     """Its tracker is `neural-tracker` on the wide track, whose weights its checkpoint holds too."""
 
     class Options(Budgeted):
-        hidden: tuple[int, ...] = with_default(RlOptions, "hidden", (64, 64))
+        hidden: tuple[int, ...] = with_default(RlAgent.Options, "hidden", (64, 64))
 
-    class Recipe(RlRecipe):
-        steps: int = with_default(RlRecipe, "steps", 1_500_000)
-        gamma: float = with_default(RlRecipe, "gamma", 0.8)
-        entropy: float = with_default(RlRecipe, "entropy", 0.002)
+    class Recipe(RlAgent.Recipe):
+        steps: int = with_default(RlAgent.Recipe, "steps", 1_500_000)
+        gamma: float = with_default(RlAgent.Recipe, "gamma", 0.8)
+        entropy: float = with_default(RlAgent.Recipe, "entropy", 0.002)
         tracker: str | None = option(None, "a checkpoint of neural-tracker on the wide track; the shipped one if unset")
 
     needs_line = True
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    def choose_probing(self, settings: Settings) -> Probing:
         return {"probe_codebook": "wide"}
 
     def build(self) -> None:
@@ -94,7 +93,8 @@ class PpoBudget(Ppo):
 
     def load(self, weights: dict[str, np.ndarray]) -> None:
         super().load(weights)
-        if tracker := under("tracker.", weights):
+        tracker = under("tracker.", weights)
+        if tracker:
             self.tracker.load(tracker)
             self.has_tracker = True
 

@@ -1,4 +1,4 @@
-"""What the agents that need only beam powers share."""
+"""The base class and the input features of the agents that need only beam powers."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from beam_align.agents.base import BuiltIn
-from beam_align.agents.learner import Training, beams_of, probes_of
+from beam_align.agents.base import PowerAgent
+from beam_align.agents.learner import Learner, Training, beams_of, probes_of
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_env import Settings
 from beam_env.observation import AlignObservation, decibels, read_align
@@ -16,29 +16,21 @@ SPAN_DB = 30.0
 TYPICAL_CONTRAST_DB = 12.0
 
 
-class OnPowers(BuiltIn):
-    """Probes the narrow beams, or whichever beams the user chose, and reads no phase."""
+class PowerLearner(PowerAgent, Learner):
+    """What the learners on beam powers share."""
 
-    needs_array = False
-
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
-        narrow = {"probe_codebook": "narrow"} if settings.source.supports("probe_codebook", "narrow") else {}
-        return narrow | self.user_beams()
-
-    def tied_to(self) -> dict[str, Any]:
-        """The beams that can be probed and served. Any Set B of them will do."""
+    def tied_settings(self) -> dict[str, Any]:
+        """The beams that can be probed and served. The weights work for any Set B of them."""
         return beams_of(self.settings) | {"probe_codebook": probes_of(self.settings)["probe_codebook"]}
 
-    def allowed(self, heard: AlignObservation) -> np.ndarray:
+    def allowed(self, observation: AlignObservation) -> np.ndarray:
         """Flags [batch, N] of the beams that may be the best. Only a measurement without noise rules one out."""
         s = self.settings
         if s.source.has_noise or s.probe_codebook != "narrow" or s.delay_slots:
-            return np.ones((len(heard.slot), s.num_narrow), bool)
-        return (
-            ~heard.measured
-            | (np.abs(heard.signal) >= 0.999999)
-            | ~heard.signal.any(-1, keepdims=True) & heard.measured.all(-1, keepdims=True)
-        )
+            return np.ones((len(observation.slot), s.num_narrow), bool)
+        is_strongest = np.abs(observation.signal) >= 0.999999
+        all_silent = observation.measured.all(-1, keepdims=True) & ~observation.signal.any(-1, keepdims=True)
+        return ~observation.measured | is_strongest | all_silent
 
 
 class PowerFeatures(nn.Module):
@@ -67,11 +59,9 @@ class PowerFeatures(nn.Module):
             level_db = level_db[level_db > -190] if (level_db > -190).any() else level_db
             self.scale.copy_(torch.tensor([contrast_db, level_db.mean(), max(level_db.std(), 1)]))
 
-    def forward(self, heard: AlignObservation) -> Tensor:
-        magnitude, measured, level_db = (
-            torch.from_numpy(np.asarray(part, np.float32)).to(self.scale.device)
-            for part in (np.abs(heard.signal), heard.measured, heard.level_db)
-        )
+    def forward(self, observation: AlignObservation) -> Tensor:
+        parts = np.abs(observation.signal), observation.measured, observation.level_db
+        magnitude, measured, level_db = (torch.as_tensor(part).to(self.scale.device, torch.float32) for part in parts)
         contrast_db = torch.where(self.scale[0] > 0, self.scale[0], TYPICAL_CONTRAST_DB)
         below = (20 * magnitude.clamp(min=10 ** (-SPAN_DB / 20)).log10() / contrast_db).clamp(min=-3)
         level = ((level_db - self.scale[1]) / self.scale[2].clamp(min=1)).clamp(-4, 4)

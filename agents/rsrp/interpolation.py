@@ -1,12 +1,10 @@
-"""`rsrp-interpolation`: the linear estimate of least squared error of every beam from the measured ones."""
-
-from typing import Any
+"""`rsrp-interpolation`: a linear MMSE estimate of every beam from the measured ones."""
 
 import numpy as np
 
 from beam_align.agents.base import FixedSweep, OptionSet
-from beam_align.agents.learner import Learner, Training
-from beam_align.agents.rsrp.features import OnPowers
+from beam_align.agents.learner import Training
+from beam_align.agents.rsrp.features import PowerLearner
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_env import codebook
 from beam_env.array import shape_of
@@ -15,7 +13,7 @@ from beam_env.fields import option
 from beam_env.observation import AlignObservation, read_align
 
 
-class RsrpInterpolation(OnPowers, FixedSweep, Learner):
+class RsrpInterpolation(PowerLearner, FixedSweep):
     """A Gaussian process over the beams: y = C_yx (C_xx + ridge)^-1 x, for the measured amplitudes x of Set B.
 
     Training measures the moments C. Without it they follow from the beams' patterns or, on a log, from their grid.
@@ -30,40 +28,33 @@ class RsrpInterpolation(OnPowers, FixedSweep, Learner):
         samples: int = option(100_000, "slots to measure the moments on", 1, 10_000_000)
 
     plays_untrained = True
+    tied_options = ("exponent",)
 
     def build(self) -> None:
         s, o = self.settings, self.options
         if s.source.has_array:
-            grid = tuple(
-                4 * side if side > 1 else 1
-                for side in shape_of(s.narrow_beams if s.serve_codebook == "narrow" else s.antennas)
-            )
-            directions = codebook.grid_directions(s, (grid[0], grid[1]))
-            self._take(*(np.abs(codebook.patterns(s, directions, name)) for name in (None, "narrow")))
+            sides = shape_of(s.narrow_beams if s.serve_codebook == "narrow" else s.antennas)
+            rows, columns = (4 * side if side > 1 else 1 for side in sides)
+            directions = codebook.grid_directions(s, (rows, columns))
+            self._fit(np.abs(codebook.patterns(s, directions)), np.abs(codebook.patterns(s, directions, "narrow")))
         else:
             alike = np.exp(-0.5 * (self.served.distances(self.served.places) / o.length) ** 2)
             self.load({"probes": alike, "served": alike})
 
-    def _take(self, probed: np.ndarray, served: np.ndarray) -> None:
-        """Take the moments of amplitudes [samples, beams]."""
+    def _fit(self, probed: np.ndarray, served: np.ndarray) -> None:
+        """Estimate the second moments from amplitudes [samples, beams]."""
         x, y = ((part / part.max(-1, keepdims=True).clip(1e-30)) ** self.options.exponent for part in (probed, served))
         self.load({"probes": product(x.T, x) / len(x), "served": product(x.T, y) / len(x)})
-
-    def tied_to(self) -> dict[str, Any]:
-        return super().tied_to() | {"exponent": self.options.exponent}
 
     def train(self, run: Training) -> None:
         every = self.settings.replace(first_probes=range(self.settings.probe_beams))
         episodes = TrainingEpisodes(every, run, max(run.recipe.samples // every.slots, 1))
         data = episodes.swept(episodes.numbers(0)[: episodes.count])
         played = data.gains.any(-1)
-        self._take(np.abs(read_align(data.obs[played], every).signal), np.sqrt(data.gains[played]))
-
-    def weights(self) -> dict[str, np.ndarray]:
-        return self._moments
+        self._fit(np.abs(read_align(data.obs[played], every).signal), np.sqrt(data.gains[played]))
 
     def load(self, weights: dict[str, np.ndarray]) -> None:
-        self._moments, measured = weights, np.flatnonzero(self.first_probes)
+        self.arrays, measured = weights, np.flatnonzero(self.first_probes)
         among = weights["probes"].astype(float)[np.ix_(measured, measured)]
         ridge = self.options.ridge * weights["probes"].astype(float).diagonal().mean() * np.eye(len(measured))
         self.estimator = np.linalg.solve(among + ridge, weights["served"][measured].astype(float))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,21 +9,21 @@ from torch import Tensor, nn
 
 from beam_align.agents.base import FixedSweep, OptionSet
 from beam_align.agents.learner import Training
-from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
+from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, PowerFeatures, PowerLearner
 from beam_align.agents.training.episodes import TrainingEpisodes, is_simulated
-from beam_align.agents.training.fitting import NetworkLearner, low_precision, muon_and_adam, soft_cross_entropy
+from beam_align.agents.training.fitting import NetworkLearner, low_precision, soft_cross_entropy
 from beam_env import SCENARIOS, InputError
 from beam_env.codebook import highest
 from beam_env.fields import option
 from beam_env.observation import AlignObservation, align_action, read_align
 
 LABEL_SHARPNESS = 8.0
-BATCHES_A_COLLECTION = 32
+BATCHES_PER_COLLECTION = 32
 SHARES = (0.35, 0.2, 0.45)  # of the slots with the settings' Set B, with that of bm-case1-8, and with a random one
 SLOTS = 10  # of a simulated training episode: a slot costs less than a new user
 
 
-class RsrpMlp(OnPowers, FixedSweep, NetworkLearner):
+class RsrpMlp(PowerLearner, FixedSweep, NetworkLearner):
     """Measures Set B, the first probes, in every slot. It learns from other sets too, so that it can play any."""
 
     class Options(OptionSet):
@@ -36,13 +35,12 @@ class RsrpMlp(OnPowers, FixedSweep, NetworkLearner):
         lr: float = option(4e-3, "peak learning rate", 1e-12, 1e38)
         varied: bool = option(False, "train on the Set B of bm-case1-8 too, as the shipped weights were")
 
+    tied_options = ("hidden",)
+
     def build(self) -> None:
         sizes = [3 * self.settings.probe_beams + 1, *self.options.hidden]
         layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.GELU())]
         self.network = nn.Sequential(PowerFeatures(), *layers, nn.Linear(sizes[-1], self.settings.num_narrow)).eval()
-
-    def tied_to(self) -> dict[str, Any]:
-        return super().tied_to() | {"hidden": self.options.hidden}
 
     def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
@@ -53,23 +51,24 @@ class RsrpMlp(OnPowers, FixedSweep, NetworkLearner):
         features.fit(s, run)
         sharpness, sparse = LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / features.contrast_db, self.first_probes
         if recipe.varied:
-            if s.probe_beams <= max(beams := SCENARIOS["bm-case1-8"]["first_probes"]):
+            beams = SCENARIOS["bm-case1-8"]["first_probes"]
+            if s.probe_beams <= max(beams):
                 raise InputError("--varied is for the beams of BeamAlign3GPP-v0")
             sparse = np.isin(np.arange(s.probe_beams), beams)
         free = s.replace(fixed_probes=False, slots=SLOTS if is_simulated(s) else s.slots)
-        samples = recipe.batch_size * min(BATCHES_A_COLLECTION, recipe.steps)
+        samples = recipe.batch_size * min(BATCHES_PER_COLLECTION, recipe.steps)
         episodes = TrainingEpisodes(free, run, max(samples // free.slots, 1))
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             steps = list(episodes.played(_AnySetB(self.first_probes, sparse, rng), episodes.numbers(step)))
             inputs = features(read_align(np.concatenate([one.obs[one.scored] for one in steps]), free))
             labels = self.tensor(np.concatenate([one.labels[one.scored] for one in steps]))
-            for batch in rng.integers(len(labels), size=(2 * BATCHES_A_COLLECTION, recipe.batch_size)):
+            for batch in rng.integers(len(labels), size=(2 * BATCHES_PER_COLLECTION, recipe.batch_size)):
                 with low_precision(self.device):
                     logits = self.network[1:](inputs[batch])
                 yield soft_cross_entropy(logits, labels[batch], sharpness).mean()
 
-        self.fit(run, lambda: muon_and_adam(self.network, recipe.lr), losses, recipe.steps)
+        self.fit(run, losses)
 
 
 class _AnySetB:

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from beam_align.agents.base import OptionSet
+from beam_align.agents.base import OptionSet, Probing, StateFields
 from beam_align.agents.learner import Training
-from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
+from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, PowerFeatures, PowerLearner
 from beam_align.agents.training.episodes import is_simulated
 from beam_align.agents.training.fitting import check_step_size
 from beam_align.agents.training.probing_policy import LONGEST_WINDOW, Prediction, ProbingLearner
@@ -40,9 +40,9 @@ class PowerNetwork(nn.Module):
         with torch.no_grad():
             self.choice.weight.zero_()
 
-    def forward(self, heard: AlignObservation, scalars: Tensor, memory: Tensor) -> tuple[Prediction, Tensor]:
+    def forward(self, observation: AlignObservation, scalars: Tensor, memory: Tensor) -> tuple[Prediction, Tensor]:
         """One slot, with memory [batch, width]."""
-        report = self.features(heard)
+        report = self.features(observation)
         evidence = self.read(torch.cat([report, scalars], -1))
         mixed = self.mix(self.dropout(torch.cat([evidence, memory.to(evidence.dtype)], -1)))
         gate, candidate = self.update(mixed).float().chunk(2, -1)
@@ -55,25 +55,22 @@ class PowerNetwork(nn.Module):
         return Prediction(logits[:, 0], logits[:, 1], choice, self.worth(joined.detach()).float()), memory
 
 
-class RsrpTracker(OnPowers, ProbingLearner):
-    """On a log it starts with a full scan; elsewhere with Set B."""
+class RsrpTracker(PowerLearner, ProbingLearner):
+    """Starts with Set B or, on a log of powers, with a full scan. Then its network chooses the probes."""
 
     class Options(ProbingLearner.Options):
         width: int = option(256, "size of the memory and of each layer", 8, 2_048)
 
     class Recipe(OptionSet):
         steps: int | None = option(None, "optimiser steps; 2,000, or 300 on a recording", 1, 10**9)
-        batch_size: int | None = option(
-            None, "episodes in a step, each played twice; 64, or 32 on a recording", 1, 4_096
-        )
+        batch_size: int | None = option(None, "episodes a step, each played twice; 64, or 32 on a recording", 1, 4_096)
         lr: float = option(5e-3, "peak learning rate", 1e-12, 1e38)
-        varied: bool = option(
-            False, "train with free and fixed probes and delays of 0 to 8, as the shipped weights were"
-        )
+        varied: bool = option(False, "train with free and fixed probes and delays of 0 to 8, like the shipped weights")
 
+    tied_options = ("width",)
     typical_counts = (2, 3, 4, 4, 4, 4, 6, 8, 12)
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    def choose_probing(self, settings: Settings) -> Probing:
         probing = super().choose_probing(settings)
         if settings.source.has_array or probing.keys() & FIRST_PROBES:
             return probing
@@ -82,32 +79,26 @@ class RsrpTracker(OnPowers, ProbingLearner):
     def build(self) -> None:
         s = self.settings
         self.candidates = s.probe_beams
-        # How much of each served beam's forecast each probe beam would see.
-        sees = (
-            np.eye(s.num_narrow)
-            if s.probe_codebook == "narrow"
-            else np.abs(self.served.weights.conj().T @ self.probed.weights) ** 2
-        )
-        self.sees = torch.tensor(sees / sees.max(), dtype=torch.float32)
+        overlap = np.eye(s.num_narrow)  # [served beams, probe beams]: how much their patterns overlap
+        if s.probe_codebook != "narrow":
+            overlap = np.abs(self.served.weights.conj().T @ self.probed.weights) ** 2
+        self.overlap = torch.tensor(overlap / overlap.max(), dtype=torch.float32)
         if not hasattr(self, "network"):
             self.network = PowerNetwork(s.probe_beams, s.num_narrow, self.options.width).eval()
 
-    def tied_to(self) -> dict[str, Any]:
-        return super().tied_to() | {"width": self.options.width}
-
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [("memory", np.float32, (self.options.width,)), self.scores_field()]
 
     def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:
-        heard, delay = read_align(obs, self.settings), self.settings.delay_slots
-        scalars = np.broadcast_arrays(2 / (1 + heard.slot), 2.0 * (delay > 0), np.log1p(delay))
-        prediction, memory = self.network(heard, self.tensor(np.column_stack(scalars)), memory)
+        observation, delay = read_align(obs, self.settings), self.settings.delay_slots
+        scalars = np.broadcast_arrays(2 / (1 + observation.slot), 2.0 * (delay > 0), np.log1p(delay))
+        prediction, memory = self.network(observation, self.tensor(np.column_stack(scalars)), memory)
         if not self.network.training:
-            prediction = prediction._replace(serve=prediction.serve - 1e9 * self.tensor(~self.allowed(heard)))
+            prediction = prediction._replace(serve=prediction.serve - 1e9 * self.tensor(~self.allowed(observation)))
         return prediction, memory
 
     def probe_scores(self, prediction: Prediction, count: Tensor) -> Tensor:
-        mass = prediction.forecast.detach().softmax(-1) @ self.sees.to(count.device)
+        mass = prediction.forecast.detach().softmax(-1) @ self.overlap.to(count.device)
         correction = prediction.choice[:, 0] + prediction.choice[:, 1] * (4 / count[:, None] - 1)
         return FORECAST_WEIGHT * (mass + 1e-6).log() + 2 * correction
 

@@ -1,4 +1,4 @@
-"""What the trackers' network sees: features for each narrow beam's direction, which ignore the carrier's phase."""
+"""The input of the trackers' network: features for each narrow beam's direction, which ignore the carrier's phase."""
 
 from typing import NamedTuple
 
@@ -24,20 +24,20 @@ class Measured(NamedTuple):
     slot: Tensor  # [batch]
 
 
-def correlate(heard: Measured, patterns: Tensor, has_phase: bool) -> tuple[Tensor, Tensor]:
-    """`beam_env.matched_filter.MatchedFilter` for patterns [P, directions] that may have a gradient."""
+def correlate(observation: Measured, patterns: Tensor, has_phase: bool) -> tuple[Tensor, Tensor]:
+    """The correlation energy and the pattern's energy, as in `MatchedFilter`, with gradients for the patterns."""
     power = patterns.real.square() + patterns.imag.square()
-    reach = heard.measured @ power
+    pattern_energy = observation.measured @ power
     if not has_phase:
-        return (heard.signal.real @ (power + 1e-9).sqrt()).square() / (reach + 1e-6), reach
-    match = heard.signal @ patterns.conj()
-    return (match.real.square() + match.imag.square()) / (reach + 1e-6), reach
+        return (observation.signal.real @ (power + 1e-9).sqrt()).square() / (pattern_energy + 1e-6), pattern_energy
+    match = observation.signal @ patterns.conj()
+    return (match.real.square() + match.imag.square()) / (pattern_energy + 1e-6), pattern_energy
 
 
-def as_tensors(heard: AlignObservation, device: torch.device) -> Measured:
-    """An observation of the environment, for the same code as a measurement in torch."""
-    parts = heard.measured, heard.level_db, heard.slot
-    signal = torch.from_numpy(heard.signal).to(device)
+def as_tensors(observation: AlignObservation, device: torch.device) -> Measured:
+    """An observation of the environment as tensors on a device."""
+    parts = observation.measured, observation.level_db, observation.slot
+    signal = torch.from_numpy(observation.signal).to(device)
     return Measured(signal, *(torch.from_numpy(part.astype(np.float32)).to(device) for part in parts))
 
 
@@ -61,6 +61,7 @@ class Cells:
             directions = served.directions[self.beams].repeat(SUBCELLS, 0)
         self.directions = directions
         self.steering = torch.from_numpy(settings.array.steering(directions).T.astype(np.complex64))  # [M, directions]
+        self.probe_patterns = self.patterns(torch.from_numpy(codebook.book(settings).weights.astype(np.complex64)))
         position = torch.linspace(-1, 1, len(served))
         self.position = torch.stack([position, position**2 * 2, position**8 * 2], -1)
 
@@ -68,16 +69,17 @@ class Cells:
         """[P, directions] of probe beams [antennas, P]."""
         return weights.T @ self.steering.to(weights.device)
 
-    def features(self, heard: Measured, patterns: Tensor, own: Tensor) -> Tensor:
+    def features(self, observation: Measured, patterns: Tensor, own: Tensor) -> Tensor:
         """[batch, N, FEATURES], with the agent's own features [batch, N, OWN] among them."""
-        explained, reach = (part.unflatten(1, (-1, SUBCELLS)) for part in correlate(heard, patterns, self.has_phase))
-        energy = torch.view_as_real(heard.signal).square().sum((1, 2))
-        share = (explained / (energy + 1e-6)[:, None, None]).clamp(max=1)
-        level_db = heard.level_db.clamp(-20, 60)
+        energies = correlate(observation, patterns, self.has_phase)
+        correlation_energy, pattern_energy = (part.unflatten(1, (-1, SUBCELLS)) for part in energies)
+        energy = torch.view_as_real(observation.signal).square().sum((1, 2))
+        share = (correlation_energy / (energy + 1e-6)[:, None, None]).clamp(max=1)
+        level_db = observation.level_db.clamp(-20, 60)
         misfit = -0.5 * (1.005 - share).log()
-        over_noise = 0.4 * (explained * 10 ** (level_db / 10)[:, None, None]).log1p()
-        coverage = 0.4 * (0.2 + reach).log()
-        of_slot = torch.stack([level_db / 20, heard.measured.sum(-1).log1p() - 2, 2 / (1 + heard.slot)], -1)
+        over_noise = 0.4 * (correlation_energy * 10 ** (level_db / 10)[:, None, None]).log1p()
+        coverage = 0.4 * (0.2 + pattern_energy).log()
+        of_slot = torch.stack([level_db / 20, observation.measured.sum(-1).log1p() - 2, 2 / (1 + observation.slot)], -1)
         everywhere = (part.expand(*share.shape[:2], -1) for part in (of_slot[:, None], self.position.to(share.device)))
         behind_best = 2 * share - 2 * share.amax((1, 2), keepdim=True)
         return torch.cat([2 * share, misfit, over_noise, coverage, own, *everywhere, behind_best], -1)

@@ -1,24 +1,23 @@
 """A grid filter over the angle of the strongest path and its rate, on a line of elements."""
 
-from typing import Any
-
 import numpy as np
 
+from beam_align.agents.base import StateFields
 from beam_env import Settings, codebook
 from beam_env.blas import product
 from beam_env.kernels.compiling import kernel
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import AlignObservation, likely_level_db
 
-CELLS_A_BEAM = 4
+CELLS_PER_BEAM = 4
 RATES = 33
 RATE_DRIFT = 0.2  # chance of moving on to each neighbouring rate in a slot
 JUMP = 1e-2  # chance that the user is anywhere else in the next slot; it lets the filter find a lost user again
 # Hypotheses on a slot: prior weight, clutter power over that of the path, and the relative spread of its amplitude.
 HYPOTHESES = ((0.5, 0.05, 0.3), (0.35, 0.4, 0.3), (0.15, 0.4, 1.5), (0.05, 2.0, 0.5))
 AMPLITUDE_MEMORY = 0.35
-DETECTION = 0.9  # the most that one probe tells about a direction
-HALF_DETECTION = 0.08  # the share of the best beam's gain at which it tells half of that
+DETECTION = 0.9  # the highest chance that one probe detects a path
+HALF_DETECTION = 0.08  # the share of the best beam's gain at which that chance is halved
 
 
 class Motion:
@@ -72,14 +71,13 @@ class AngleFilter:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.cells = CELLS_A_BEAM * (
-            settings.num_narrow if settings.serve_codebook == "narrow" else settings.num_antennas
-        )
+        beams = settings.num_narrow if settings.serve_codebook == "narrow" else settings.num_antennas
+        self.cells = CELLS_PER_BEAM * beams
         self.filter = MatchedFilter(settings, self.cells, "angle")
         self.gains = beam_gains(settings, self.filter.sines)
         power = self.filter.power
         self.detection = DETECTION * power / (power + HALF_DETECTION * power.max())  # [P, cells]
-        # The gain with which the first sweep is taken to meet the path.
+        # The assumed gain of the first sweep's best beam.
         first = power[codebook.first_probes(settings)].max(0, initial=1).mean()
         self.first_gain = settings.num_wide if isinstance(settings.probe_codebook, str) else first
         # The rates are dense near zero. For a user that is uniform in a disc they have a heavy tail.
@@ -90,28 +88,26 @@ class AngleFilter:
         rates = 0.8 * typical_rate(settings, self.cells) * np.sinh(steps)
         self.move = Motion(self.cells, rates, drift + np.diag(1 - drift.sum(0)))
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         """The belief for the coming slot, and the tracked amplitude."""
         return [("belief", np.float32, (RATES, self.cells)), ("amplitude", np.float32)]
 
-    def update(self, heard: AlignObservation, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Take in one slot. Returns the chance [batch, cells] of each angle now, and in the next slot."""
+    def update(self, observation: AlignObservation, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Update the belief. Returns the probability [batch, cells] of each angle now, and in the next slot."""
         belief = state["belief"] + self.jump
-        likelihood, amplitude = self._likelihood(heard, state["amplitude"])
+        likelihood, amplitude = self._likelihood(observation, state["amplitude"])
         angle = belief.sum(1) * likelihood
         total = angle.sum(-1, keepdims=True)
         belief *= (likelihood / total)[:, None]
         angle /= total
         estimate = np.exp((angle * np.log(amplitude)).sum(-1))
-        known = state["amplitude"] > 0
-        state["amplitude"] = np.where(
-            known, state["amplitude"] ** AMPLITUDE_MEMORY * estimate ** (1 - AMPLITUDE_MEMORY), estimate
-        )
+        smoothed = state["amplitude"] ** AMPLITUDE_MEMORY * estimate ** (1 - AMPLITUDE_MEMORY)
+        state["amplitude"] = np.where(state["amplitude"] > 0, smoothed, estimate)
         state["belief"] = belief = self.move(belief)
         return angle, belief.sum(1)
 
     def when_scored(self, angle: np.ndarray, state: np.ndarray) -> np.ndarray:
-        """The chance of each angle `delay_slots` after the slot that `update` has just taken in."""
+        """The chance of each angle `delay_slots` after the slot of the last `update`."""
         belief = state["belief"]
         for _ in range(self.settings.delay_slots - 1):
             belief = self.move(belief)
@@ -135,21 +131,21 @@ class AngleFilter:
             covered[rows] = np.where(flags[rows], covered[rows], product(chance, detection.T))
         return flags, covered
 
-    def _likelihood(self, heard: AlignObservation, tracked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _likelihood(self, observation: AlignObservation, tracked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The likelihood [batch, cells] of y = A exp(j phi) a + noise + clutter, and the likeliest A.
 
         The phase is integrated out exactly, and the amplitude A, Gaussian around the tracked one, at its peak.
         """
-        peak = (10 ** (np.clip(likely_level_db(heard, self.settings), -40, 80) / 20))[:, None]
-        explained, reach = self.filter(heard)
-        match = np.sqrt(explained * reach) * peak
-        energy = (np.abs(heard.signal) ** 2).sum(-1, keepdims=True) * peak**2
-        count = heard.measured.sum(-1, keepdims=True, dtype=np.float32)
+        peak = (10 ** (np.clip(likely_level_db(observation, self.settings), -40, 80) / 20))[:, None]
+        correlation_energy, pattern_energy = self.filter(observation)
+        match = np.sqrt(correlation_energy * pattern_energy) * peak
+        energy = (np.abs(observation.signal) ** 2).sum(-1, keepdims=True) * peak**2
+        count = observation.measured.sum(-1, keepdims=True, dtype=np.float32)
         mean = np.where(tracked[:, None] > 0, tracked[:, None], peak / np.float32(self.first_gain**0.5))
         logs, amplitudes = [], []
         for weight, clutter, spread in HYPOTHESES:
             noise, stiffness = 1 + clutter * mean**2, 1 / (2 * (spread * mean) ** 2)
-            pull, curvature = match / noise + stiffness * mean, reach / noise + stiffness
+            pull, curvature = match / noise + stiffness * mean, pattern_energy / noise + stiffness
             amplitude = pull / curvature
             constant = float(np.log(weight)) - count * np.log(noise) - energy / noise - stiffness * mean**2
             width = curvature / stiffness * (1 + 4 * np.pi / noise * amplitude * match)

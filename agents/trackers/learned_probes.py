@@ -8,20 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from beam_align.agents.base import FixedSweep, OptionSet
+from beam_align.agents.base import FixedSweep, OptionSet, Probing, StateFields
 from beam_align.agents.learner import Training
 from beam_align.agents.trackers.features import FEATURES, OWN, SUBCELLS, Cells, Measured, as_tensors
 from beam_align.agents.trackers.network import TrackerNetwork
 from beam_align.agents.trackers.sweeps import beams_of_phases, chirps, learn_sweep, observe
+from beam_align.agents.training import fitting
 from beam_align.agents.training.episodes import TrainingEpisodes
-from beam_align.agents.training.fitting import (
-    NetworkLearner,
-    adam,
-    check_step_size,
-    low_precision,
-    muon_and_adam,
-    soft_cross_entropy,
-)
 from beam_env import InputError, Settings
 from beam_env.fields import option
 from beam_env.observation import AlignObservation
@@ -30,12 +23,11 @@ SWEEP_STEPS = 1_500
 PHASE_LR = 0.05
 NOISE_FLOOR = 0.1  # under a pattern of mean power 1
 LABEL_SHARPNESS = 3.0
-BATCHES_A_COLLECTION = 10
+BATCHES_PER_COLLECTION = 10
 
 
 class ProbesAndTracker(nn.Module):
-    """The beams' phases, and the tracker. On a planar array a small network reads the powers too: there the paths
-    are too many for the matched filter alone."""
+    """The beams' phases and the tracker. In a sector, where the paths are many, a small network reads powers too."""
 
     def __init__(self, settings: Settings, beams: int, width: int) -> None:
         super().__init__()
@@ -44,16 +36,11 @@ class ProbesAndTracker(nn.Module):
         self.tracker = TrackerNetwork(width, FEATURES, columns)
         self.powers = None
         if settings.source.covers_sector:
-            self.powers = nn.Sequential(
-                nn.Linear(beams, 128),
-                nn.ReLU(),
-                nn.Linear(128, 128),
-                nn.ReLU(),
-                nn.Linear(128, OWN * settings.num_narrow),
-            )
+            hidden = [nn.Linear(beams, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU()]
+            self.powers = nn.Sequential(*hidden, nn.Linear(128, OWN * settings.num_narrow))
 
 
-class LearnedProbes(FixedSweep, NetworkLearner):
+class LearnedProbes(FixedSweep, fitting.NetworkLearner):
     """Measures the same `budget` beams of constant modulus in every slot, so one sweep serves every user of a cell."""
 
     class Options(OptionSet):
@@ -65,7 +52,9 @@ class LearnedProbes(FixedSweep, NetworkLearner):
         batch_size: int = option(32, "episodes in a step", 1, 2_048)
         lr: float = option(1e-2, "peak learning rate of the tracker", 1e-12, 1e38)
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    tied_options = ("budget", "width")
+
+    def choose_probing(self, settings: Settings) -> Probing:
         if not settings.source.has_channels:
             raise InputError(f"its own beams need the channel at each element, which {settings.source.title} lacks")
         if not hasattr(self, "network"):
@@ -82,45 +71,42 @@ class LearnedProbes(FixedSweep, NetworkLearner):
 
     def build(self) -> None:
         self.cells = Cells(self.settings)
-        self.patterns = self.cells.patterns(torch.from_numpy(self.probed.weights.astype(np.complex64)))
 
-    def tied_to(self) -> dict[str, Any]:
-        beams = {name: value for name, value in super().tied_to().items() if name != "wide_beams"}
-        return beams | {"budget": self.options.budget, "width": self.options.width}
+    def tied_settings(self) -> dict[str, Any]:
+        return {name: value for name, value in super().tied_settings().items() if name != "wide_beams"}
 
     def load(self, weights: dict[str, np.ndarray]) -> None:
         super().load(weights)
         self.untrained = False
         self.configure(self.settings)
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [("memory", np.float32, (self.settings.num_narrow, self.options.width)), self.scores_field()]
 
-    def _features(self, heard: Measured, patterns: Tensor) -> Tensor:
-        own = torch.zeros(len(heard.slot), self.settings.num_narrow, OWN, device=self.device)
+    def _features(self, observation: Measured, patterns: Tensor) -> Tensor:
+        own = torch.zeros(len(observation.slot), self.settings.num_narrow, OWN, device=self.device)
         if self.network.powers:
-            own = self.network.powers(heard.signal.abs().clamp(min=0.03).log() + 1).view(own.shape)
+            own = self.network.powers(observation.signal.abs().clamp(min=0.03).log() + 1).view(own.shape)
         elif not self.cells.has_phase:
             # Noise lifts all magnitudes alike, so their correlation about the mean says more than the matched filter.
             shapes = (torch.view_as_real(patterns).square().sum(-1).T + NOISE_FLOOR).sqrt()
-            heard_shape, shapes = (
-                functional.normalize(part - part.mean(-1, True)) for part in (heard.signal.real, shapes)
-            )
-            likeness = (heard_shape @ shapes.T).unflatten(1, (-1, SUBCELLS))
-            own = torch.cat([-(1.02 - likeness).log(), own[..., SUBCELLS:]], -1)
-        return self.cells.features(heard, patterns, own)
+            centred = (part - part.mean(-1, True) for part in (observation.signal.real, shapes))
+            magnitudes, shapes = map(functional.normalize, centred)
+            correlation = (magnitudes @ shapes.T).unflatten(1, (-1, SUBCELLS))
+            own = torch.cat([-(1.02 - correlation).log(), own[..., SUBCELLS:]], -1)
+        return self.cells.features(observation, patterns, own)
 
     def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            features = self._features(as_tensors(observation, self.device), self.patterns)
+            features = self._features(as_tensors(observation, self.device), self.cells.probe_patterns)
             logits, memory = self.network.tracker.serve(features, self.tensor(state["memory"]))
         state["memory"] = memory.numpy()
         return logits.numpy()[:, self.cells.cells]
 
     def train(self, run: Training) -> None:
         recipe, s = run.recipe, self.settings
-        check_step_size(recipe.batch_size * s.slots * s.num_narrow * self.options.width * 64)
-        episodes = TrainingEpisodes(s, run, recipe.batch_size * BATCHES_A_COLLECTION)
+        fitting.check_step_size(recipe.batch_size * s.slots * s.num_narrow * self.options.width * 64)
+        episodes = TrainingEpisodes(s, run, recipe.batch_size * BATCHES_PER_COLLECTION)
         if self.untrained:  # the beams alone first, which is quick
             steps = min(SWEEP_STEPS, recipe.steps)
             self._set_phases(learn_sweep(s, self.options.budget, run, steps))
@@ -132,24 +118,24 @@ class LearnedProbes(FixedSweep, NetworkLearner):
             for rows in torch.arange(len(gains), device=self.device).split(recipe.batch_size):
                 yield self._loss(channels[rows].transpose(0, 1), gains[rows].transpose(0, 1))
 
-        def optimizers() -> list[torch.optim.Optimizer]:
-            rest = nn.ModuleList(part for part in self.network.children())
-            return [*muon_and_adam(rest, recipe.lr), adam([self.network.phases], PHASE_LR * recipe.lr / 1e-2)]
-
-        self.fit(run, optimizers, losses, recipe.steps)
+        self.fit(run, losses)
         self._set_phases(self._phases().detach().numpy())
         self.load(self.weights())
 
+    def make_optimizers(self, recipe: Any) -> list[torch.optim.Optimizer]:
+        for_phases = fitting.adam([self.network.phases], PHASE_LR * recipe.lr / 1e-2)
+        return [*fitting.muon_and_adam(nn.ModuleList(self.network.children()), recipe.lr), for_phases]
+
     def _loss(self, channels: Tensor, gains: Tensor) -> Tensor:
-        """On channels and labels [slots, batch, ...]. The gradient reaches the phases through what they measure."""
-        weights, (slots, batch) = beams_of_phases(self._phases(), self.settings.phase_bits), gains.shape[:2]
+        """The loss on channels and labels [slots, batch, ...]. Its gradient also reaches the phases."""
+        slots, batch = gains.shape[:2]
+        weights = beams_of_phases(self._phases(), self.settings.phase_bits)
         slot = torch.arange(slots, device=self.device).repeat_interleave(batch)
-        features = self._features(
-            observe(channels.flatten(0, 1), weights, self.settings, slot), self.cells.patterns(weights)
-        )
+        observation = observe(channels.flatten(0, 1), weights, self.settings, slot)
+        features = self._features(observation, self.cells.patterns(weights))
         memory, logits = self.tensor(self.initial_state(batch)["memory"]), []
-        with low_precision(self.device):
+        with fitting.low_precision(self.device):
             for one in features.unflatten(0, (slots, batch)):
                 serve, memory = self.network.tracker.serve(one, memory)
                 logits.append(serve)
-        return soft_cross_entropy(torch.stack(logits), gains, LABEL_SHARPNESS).mean()
+        return fitting.soft_cross_entropy(torch.stack(logits), gains, LABEL_SHARPNESS).mean()

@@ -19,15 +19,14 @@ class AngleConvolution(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         weight = self.weight.view(self.out_features, 1, self.taps, -1).permute(0, 3, 1, 2)
         image, padding = input[:, None].permute(0, 3, 1, 2), (0, self.dilation * (self.taps // 2))
-        return (
-            functional.conv2d(image, weight, self.bias, 1, padding, (1, self.dilation)).permute(0, 2, 3, 1).squeeze(1)
-        )
+        output = functional.conv2d(image, weight, self.bias, 1, padding, (1, self.dilation))
+        return output.permute(0, 2, 3, 1).squeeze(1)
 
 
 class TrackerNetwork(nn.Module):
     """Keeps a memory for each direction. Each slot weighs the evidence against it, and then moves it on in time.
 
-    `stride` is how far its wider convolution reaches: on a grid of beams, to the next row.
+    `stride` is the dilation of its wider convolution: on a grid of beams, the length of a row.
     """
 
     def __init__(self, width: int, features: int, stride: int = 3) -> None:
@@ -67,7 +66,6 @@ class TrackerNetwork(nn.Module):
         forecast = ahead[..., 0]
         belief = forecast.detach().softmax(-1)
         spread = torch.stack([belief.amax(-1), torch.special.entr(belief).sum(-1)], -1)
-        worth = self.worth(
-            torch.cat([torch.bmm(belief[:, None], updated.detach().float())[:, 0].float(), spread], -1)
-        ).float()
+        mean_memory = torch.bmm(belief[:, None], updated.detach().float())[:, 0].float()
+        worth = self.worth(torch.cat([mean_memory, spread], -1)).float()
         return Prediction(serve, forecast, ahead[..., 1:], worth), updated + self.move_far(moving)

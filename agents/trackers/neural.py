@@ -1,16 +1,14 @@
 """`neural-tracker`: a network that chooses the probes and the served beam, with or without a Bayes filter."""
 
 from collections.abc import Mapping
-from copy import copy
-from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from beam_align.agents.base import OptionSet, probing_in
+from beam_align.agents.base import OptionSet, Probing, StateFields, probing_in
 from beam_align.agents.checkpoint import prefixed, under
 from beam_align.agents.learner import Training
 from beam_align.agents.trackers.features import FEATURES, OWN, Cells, as_tensors
@@ -57,7 +55,7 @@ class NeuralTracker(ProbingLearner):
         varied: bool = option(False, "train on many arrays, powers, speeds and channels, as the shipped weights were")
 
     needs_line = True
-    num_features: ClassVar[int] = FEATURES
+    has_filter, num_features = False, FEATURES
     sweeps: dict[str, np.ndarray] = {}  # noqa: RUF012 - phases [elements, beams] by "elements.phase" or ".power"
 
     def __new__(cls, settings: Any = None, *, user_probing: Mapping[str, Any] | None = None, **options: Any) -> Any:
@@ -69,7 +67,7 @@ class NeuralTracker(ProbingLearner):
             has_filter = _named_codebook(settings, probing) != "wide"
         return super().__new__(FilterTracker if has_filter else PlainTracker)
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    def choose_probing(self, settings: Settings) -> Probing:
         named = _named_codebook(settings, self.user_probing)
         self.codebook_name = named or "hierarchical"
         self.brings_sweep = named is None and settings.num_antennas > SWEEP_BEAMS
@@ -91,9 +89,9 @@ class NeuralTracker(ProbingLearner):
         s, wide = self.settings, self.codebook_name == "wide"
         self.variant, self.typical_counts = ("-wide", WIDE_COUNTS) if wide else ("", OPEN_COUNTS)
         self.cells, book = Cells(s), codebook.book(s, self.codebook_name)
-        self.patterns = self.cells.patterns(torch.from_numpy(self.probed.weights.astype(np.complex64)))
         self.levels = [book.level(grid) for grid in book.grids[::-1][:LEVELS]]  # fine to coarse
-        self.candidates = self.count_candidates()
+        # The filter can propose any beam, and the network alone only those of its levels.
+        self.candidates = s.probe_beams if self.has_filter else sum(map(len, self.levels))
         distances = book.distances(self.served.places[self.cells.beams])
         # For each cell and level, the beam that covers the cell, counted from the end of the codebook.
         self.covering = np.stack([level[distances[:, level].argmin(-1)] for level in self.levels], -1) - len(book)
@@ -103,12 +101,8 @@ class NeuralTracker(ProbingLearner):
         if not hasattr(self, "network"):
             self.network = TrackerNetwork(self.options.width, self.num_features).eval()
 
-    def count_candidates(self) -> int:
-        """Among how many beams, at the end of the probe codebook, it chooses its probes."""
-        return self.settings.probe_beams
-
     def tied_to(self) -> dict[str, Any]:
-        named = {"probe_codebook": self.codebook_name, "filter": isinstance(self, FilterTracker) or None}
+        named = {"probe_codebook": self.codebook_name, "filter": self.has_filter or None}
         return {"task": self.settings.task.name, "width": self.options.width} | named
 
     def weights(self) -> dict[str, np.ndarray]:
@@ -119,7 +113,7 @@ class NeuralTracker(ProbingLearner):
         self.sweeps = under("sweep.", weights)
         self.configure(self.settings)
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [("memory", np.float32, (self.settings.num_narrow, self.options.width)), self.scores_field()]
 
     def _features(self, observation: AlignObservation) -> Tensor:
@@ -128,7 +122,7 @@ class NeuralTracker(ProbingLearner):
         own[..., 0:used:2] = 2 * np.abs(observation.signal)[:, self.covering]
         own[..., 1:used:2] = observation.measured[:, self.covering]
         with full_precision(self.device):
-            patterns = self.patterns.to(self.device)
+            patterns = self.cells.probe_patterns.to(self.device)
             return self.cells.features(as_tensors(observation, self.device), patterns, self.tensor(own))
 
     def _by_candidate(self, correction: Tensor) -> Tensor:
@@ -157,7 +151,7 @@ class NeuralTracker(ProbingLearner):
         tasks = [(self, self.settings, pairs)]
         if run.recipe.varied:
             rng = np.random.default_rng(run.derived_seed(4))
-            capped = [self._with_budget(budget) for budget in (2, 3, 4, 4, 6)]
+            capped = [self.copy_for(s, budget=budget) for budget in (2, 3, 4, 4, 6)]
             tasks = tasks * (VARIANTS // 2) + [(one, one.settings, pairs) for one in capped] * (VARIANTS // 10)
             tasks += [self._variant(plain, pairs, rng) for _ in range(VARIANTS)]
         self.learn(run, tasks)
@@ -173,12 +167,6 @@ class NeuralTracker(ProbingLearner):
                 phases = learn_sweep(settings, SWEEP_BEAMS, run, steps, SWEEP_WEAKER_DB)
                 self.sweeps = self.sweeps | {name: phases.astype(np.float16)}
         self.configure(self.settings)
-
-    def _with_budget(self, budget: int) -> Any:
-        capped = copy(self)
-        capped.options = replace(self.options, budget=budget)
-        capped.build()
-        return capped
 
     def _variant(self, plain: Settings, pairs: int, rng: np.random.Generator) -> tuple[Any, Settings, int]:
         """A random array and measurement, which the agent is told, on a random channel, which it is not told."""
@@ -211,9 +199,6 @@ class NeuralTracker(ProbingLearner):
 class PlainTracker(NeuralTracker):
     """The network alone. It probes the beams where it expects the user next, with a learned correction."""
 
-    def count_candidates(self) -> int:
-        return sum(map(len, self.levels))
-
     def build(self) -> None:
         super().build()
         coarseness = np.repeat(np.arange(len(self.levels))[::-1], [len(level) for level in self.levels[::-1]])
@@ -234,7 +219,8 @@ class PlainTracker(NeuralTracker):
 class FilterTracker(NeuralTracker):
     """A Bayes filter follows the user and proposes probes. The network corrects its belief and its proposals."""
 
-    num_features = FEATURES + 4 + LEVELS
+    has_filter = True
+    num_features = FEATURES + 4 + LEVELS  # its belief and gains, now and ahead, and its proposal on each level
 
     def build(self) -> None:
         super().build()
@@ -243,7 +229,7 @@ class FilterTracker(NeuralTracker):
         self.by_cell = np.hstack([gains**2 / (gains**2).sum(-1, keepdims=True), gains])
         self.policy_weight = 5.0 if self.options.budget else 10.0
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [*super().state_fields(), *self.filter.state_fields()]
 
     def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:

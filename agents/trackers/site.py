@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from beam_align.agents.base import OptionSet, budget_option
+from beam_align.agents.base import OptionSet, Probing, StateFields, budget_option
 from beam_align.agents.learner import Learner, Training
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_env import InputError, Settings
@@ -16,7 +16,7 @@ NEIGHBOURS = 12
 STEP_CHANCES = (0.25, 0.5, 0.2, 0.05)  # of moving on by 0, 1, 2 and 3 slots along a training pass
 SWITCH = 0.3  # chance of changing to a state that looks alike
 JUMP = 1e-3
-FREEDOM = 4.0  # of the Student distribution of a measurement around its state's
+FREEDOM = 4.0  # degrees of freedom of Student's t distribution of a measurement's error
 LIKELIEST = 256  # states that the choice of probes looks at
 
 
@@ -25,19 +25,19 @@ class SiteTracker(Learner):
 
     class Options(OptionSet):
         budget: int = budget_option(4)
-        spread_db: float = option(0.3, "how far a pass's powers lie from those of a like training slot", 0.001, 100)
+        spread_db: float = option(0.3, "how far a pass's powers lie from those of a similar training slot", 0.001, 100)
         level_spread_db: float = option(0.5, "how far all of a slot's powers shift together", 0.001, 100)
 
     needs_array = False
     keeps_training_rows = True
 
-    def choose_probing(self, settings: Settings) -> dict[str, Any]:
+    def choose_probing(self, settings: Settings) -> Probing:
         if settings.source.has_array or not settings.source.has_gains:
             raise InputError("it learns one site from measured beam powers; give them as traces")
         return {"first_probes": tuple(range(settings.num_narrow))}
 
-    def tied_to(self) -> dict[str, Any]:
-        return super().tied_to() | {"narrow_beams": self.settings.num_narrow}
+    def tied_settings(self) -> dict[str, Any]:
+        return super().tied_settings() | {"narrow_beams": self.settings.num_narrow}
 
     def train(self, run: Training) -> None:
         """Scan every slot of the training passes, and keep what was measured."""
@@ -47,11 +47,8 @@ class SiteTracker(Learner):
         powers, passes = self._powers_db(data.obs[kept][:MOST_STATES])[0], np.nonzero(kept)[0][:MOST_STATES]
         self.load({"peak_db": powers.max(-1), "loss_db": powers.max(-1, keepdims=True) - powers, "passes": passes})
 
-    def weights(self) -> dict[str, np.ndarray]:
-        return self._weights
-
     def load(self, weights: dict[str, np.ndarray]) -> None:
-        self._weights, passes = weights, weights["passes"]
+        self.arrays, passes = weights, weights["passes"]
         self.loss_db = weights["loss_db"].astype(np.float32)
         self.powers_db = powers = weights["peak_db"].astype(np.float32)[:, None] - self.loss_db
         last = np.searchsorted(passes, passes, side="right") - 1
@@ -60,12 +57,13 @@ class SiteTracker(Learner):
         distances = (centred**2).sum(-1) - 2 * centred @ centred.T
         self.alike = np.argpartition(distances, min(NEIGHBOURS, len(passes)) - 1)[:, :NEIGHBOURS]
 
-    def state_fields(self) -> list[tuple[Any, ...]]:
+    def state_fields(self) -> StateFields:
         return [("belief", np.float32, (len(self.loss_db),)), self.scores_field()]
 
     def _powers_db(self, obs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        heard = read_align(obs, self.settings)
-        return np.maximum(decibels(np.abs(heard.signal)), -60) + heard.level_db[:, None], heard.measured
+        observation = read_align(obs, self.settings)
+        below_db = np.maximum(decibels(np.abs(observation.signal)), -60)
+        return below_db + observation.level_db[:, None], observation.measured
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         powers, measured = self._powers_db(obs)

@@ -38,7 +38,7 @@ def chirps(settings: Settings, beams: int) -> np.ndarray:
 
 
 def beams_of_phases(phases: Tensor, bits: int | None = None) -> Tensor:
-    """Weights of unit norm. Rounding to `bits` lets the gradient through as if there were none."""
+    """Weights of unit norm. The gradient passes straight through the rounding to `bits`."""
     if bits:
         phases = phases + rounding_error(phases, bits)
     return torch.polar(torch.full_like(phases, len(phases) ** -0.5), phases)
@@ -68,20 +68,18 @@ def learn_sweep(settings: Settings, beams: int, run: Training, steps: int, weake
     miss = served.distances(served.places)[:, expected.argmax(-1)] / (NEAR_SHARE * max(served.grids[0][1], 32))
     nearness = torch.from_numpy(np.exp(-0.5 * miss**2).astype(np.float32))  # [best beam, direction]
     phases = torch.tensor(chirps(settings, beams), dtype=torch.float32, requires_grad=True)
-    trust = torch.tensor(
-        [0.0, -3.0], requires_grad=True
-    )  # logs of a factor on the evidence, and of the clutter's share
+    trust = torch.tensor([0.0, -3.0], requires_grad=True)  # logs of the evidence's weight and of the clutter's share
     optimizer = adam([phases, trust], SWEEP_LR)
     torch.manual_seed(run.derived_seed(5))
     for step in range(steps):
         optimizer.param_groups[0]["lr"] = SWEEP_LR * (1 - step / steps)
         rows, weights = torch.randint(len(gains), (SWEEP_BATCH,)), beams_of_phases(phases, settings.phase_bits)
         weaker = 10 ** (-weaker_db / 20 * torch.rand(SWEEP_BATCH, *[1] * (channels.ndim - 1)))
-        heard = observe(channels[rows] * weaker, weights, settings, rows)
-        explained, _ = correlate(heard, weights.T @ steering, settings.measurement == "complex")
-        energy = torch.view_as_real(heard.signal).square().sum((1, 2))
-        disturbance = 10 ** (-heard.level_db / 10) + trust[1].exp() * energy
-        chance = (trust[0].exp() * explained / disturbance[:, None]).softmax(-1)
+        observation = observe(channels[rows] * weaker, weights, settings, rows)
+        correlation_energy, _ = correlate(observation, weights.T @ steering, settings.measurement == "complex")
+        energy = torch.view_as_real(observation.signal).square().sum((1, 2))
+        disturbance = 10 ** (-observation.level_db / 10) + trust[1].exp() * energy
+        chance = (trust[0].exp() * correlation_energy / disturbance[:, None]).softmax(-1)
         choice = (chance @ expected).square()
         earned = (choice * gains[rows]).sum(-1) / choice.sum(-1)
         near = (chance * nearness[gains[rows].argmax(-1)]).sum(-1)

@@ -1,4 +1,4 @@
-"""Where every built-in learner gets its episodes. They are numbered, so that a resumed run meets the same ones."""
+"""The episodes of the built-in learners. They are numbered, so that a resumed run gets the same ones."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -36,14 +36,15 @@ class TrainingEpisodes:
         return self.settings.source.load()(self.settings).count
 
     def numbers(self, batch: int) -> np.ndarray:
-        """Those of the episodes in batch number `batch`."""
+        """The numbers of the episodes in one batch."""
         return batch * self.rows + np.arange(self.rows)
 
     def swept(self, numbers: np.ndarray, channels: bool = False) -> Dataset:
         """These episodes with the first probes in every slot. Slots after an episode's end are all zeros."""
         data = gather(self.settings, self.seed, numbers, channels)
-        for array in (data.obs, data.gains, data.channels) if np.ptp(data.lengths) else ():
-            if array is not None:
+        is_padded = data.lengths.min() < data.lengths.max()
+        for array in (data.obs, data.gains, data.channels):
+            if is_padded and array is not None:
                 np.nan_to_num(array, copy=False)
         return data
 
@@ -55,7 +56,7 @@ class TrainingEpisodes:
         """Reset `envs` to these episodes, for a learner that steps them itself. Returns the observations.
 
         A recording has few passes, so each is cut to a random stretch of at most `longest` slots, forwards or
-        backwards. Rows with the same number stay alike.
+        backwards. Rows with the same number get the same stretch.
         """
         link = self.envs.link
         link.seed(link.all_rows, [self.seed] * self.rows, numbers)
@@ -70,5 +71,6 @@ class TrainingEpisodes:
             for array in (episodes.response, episodes.gains):
                 array[:, : steps.shape[1]] = array[link.all_rows[:, None], start + steps]
             episodes.slots[:] = kept
-        link.begin(link.all_rows, obs := link.new_obs())
+        obs = link.new_obs()
+        link.begin(link.all_rows, obs)
         return obs

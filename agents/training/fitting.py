@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from beam_align.agents.checkpoint import prefixed, under
 from beam_align.agents.learner import Learner, Training
-from beam_align.agents.training.cost import network_cost
 from beam_align.agents.training.muon import Muon
 from beam_env import InputError
 
 WARMUP_SHARE = 0.03
 DECAY_SHARE = 0.7
 STEP_LIMIT_BYTES = 16 * 2**30
+Losses = Callable[[int, np.random.Generator], Iterator[Tensor]]
 
 
 def to_arrays(module: nn.Module) -> dict[str, np.ndarray]:
@@ -69,18 +69,14 @@ def full_precision(device: torch.device) -> AbstractContextManager[Any]:
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", enabled=False)
 
 
-def warm_then_decay(progress: float) -> float:
-    """The learning rate's share of its peak: a short rise, a plateau, and a straight fall to zero."""
-    return min(progress / WARMUP_SHARE, 1.0, (1 - progress) / DECAY_SHARE)
-
-
 def muon_and_adam(network: nn.Module, lr: float) -> list[torch.optim.Optimizer]:
     """Muon for the hidden weight matrices, where it needs far fewer steps, and Adam for the rest."""
     hidden = {name for name, p in network.named_parameters() if p.ndim == 2 and min(p.shape) >= 16}
     matrices = [p for name, p in network.named_parameters() if name in hidden]
     others = [p for name, p in network.named_parameters() if name not in hidden]
     dtype = torch.bfloat16 if _has_bfloat16(others[0].device) else torch.float32
-    return [adam(others, lr, 0.99), *([Muon(matrices, lr, dtype)] if matrices else [])][::-1]
+    optimizer = adam(others, lr, 0.99)
+    return [Muon(matrices, lr, dtype), optimizer] if matrices else [optimizer]
 
 
 def adam(parameters: Any, lr: float, second_moment: float = 0.999) -> torch.optim.Optimizer:
@@ -92,16 +88,33 @@ def adam(parameters: Any, lr: float, second_moment: float = 0.999) -> torch.opti
 def check_step_size(size: int) -> None:
     """Refuse a training step whose activations would take about this many bytes, if that is too much."""
     if size > STEP_LIMIT_BYTES:
-        raise InputError(
-            f"one training step would take about {size / 2**30:,.0f} GiB, past the limit of "
-            f"{STEP_LIMIT_BYTES >> 30} GiB; use a smaller --batch_size"
-        )
+        sizes = f"about {size / 2**30:,.0f} GiB, past the limit of {STEP_LIMIT_BYTES >> 30} GiB"
+        raise InputError(f"one training step would take {sizes}; use a smaller --batch_size")
 
 
 def soft_cross_entropy(logits: Tensor, gains: Tensor, sharpness: float = 1.0) -> Tensor:
     """Cross entropy [...] against labels in proportion to gain ** sharpness; 0 where all gains are 0."""
     labels = gains**sharpness
     return -(labels * logits.float().log_softmax(-1)).sum(-1) / labels.sum(-1).clamp(min=1e-9)
+
+
+def network_cost(networks: list[nn.Module], decide: Callable[[], Any]) -> dict[str, int]:
+    """`parameters` and `flops` of the layers that `decide` uses. A multiply-add in a weight matrix counts as two."""
+    used: dict[nn.Module, int] = {}
+
+    def count(layer: nn.Module, inputs: Any, output: Any) -> None:
+        matrices = sum(weight.numel() for weight in layer.parameters(recurse=False) if weight.ndim > 1)
+        used[layer] = used.get(layer, 0) + 2 * matrices * (inputs[0].numel() // inputs[0].shape[-1])
+
+    layers = [layer for network in networks for layer in network.modules() if list(layer.parameters(recurse=False))]
+    hooks = [layer.register_forward_hook(count) for layer in layers]
+    try:
+        with torch.inference_mode():
+            decide()
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return {"parameters": sum(p.numel() for layer in used for p in layer.parameters()), "flops": sum(used.values())}
 
 
 class NetworkLearner(Learner):
@@ -127,21 +140,21 @@ class NetworkLearner(Learner):
         """A NumPy array as float32 on the network's device."""
         return torch.from_numpy(np.array(array, np.float32)).to(self.device)
 
-    def fit(
-        self,
-        run: Training,
-        make_optimizers: Callable[[], list[torch.optim.Optimizer]],
-        losses: Callable[[int, np.random.Generator], Iterator[Tensor]],
-        steps: int,
-        schedule: Callable[[float], float] = warm_then_decay,
-        validate: Callable[[], Tensor] | None = None,
-    ) -> None:
-        """Take `steps` optimiser steps. `losses(step, rng)` collects fresh data and yields the next few losses.
+    def make_optimizers(self, recipe: Any) -> list[torch.optim.Optimizer]:
+        """The network's optimisers, at their peak learning rates."""
+        return muon_and_adam(self.network, recipe.lr)
+
+    def learning_rate_share(self, recipe: Any, progress: float) -> float:
+        """The learning rate's share of its peak: a short rise, a plateau, and a straight fall to zero."""
+        return min(progress / WARMUP_SHARE, 1.0, (1 - progress) / DECAY_SHARE)
+
+    def fit(self, run: Training, losses: Losses, validate: Callable[[], Tensor] | None = None) -> None:
+        """Take the recipe's optimiser steps. `losses(step, rng)` collects fresh data and yields the next few losses.
 
         After each such round, `validate` gives the loss on fixed validation data.
         """
         self.network.to(run.device)
-        optimizers = make_optimizers()
+        optimizers, steps = self.make_optimizers(run.recipe), run.recipe.steps
         peaks = [optimizer.param_groups[0]["lr"] for optimizer in optimizers]
         step, stored = run.resume()
         if stored:
@@ -154,10 +167,11 @@ class NetworkLearner(Learner):
                 loss.backward()
                 nn.utils.clip_grad_norm_(self.network.parameters(), 5.0)
                 for optimizer, peak in zip(optimizers, peaks, strict=True):
-                    optimizer.param_groups[0]["lr"] = peak * schedule((step + 0.5) / steps)
+                    optimizer.param_groups[0]["lr"] = peak * self.learning_rate_share(run.recipe, (step + 0.5) / steps)
                     optimizer.step()
                 values.append(loss.detach())
-                if (step := step + 1) == steps:
+                step += 1
+                if step == steps:
                     break
             metrics = {"validation_loss": validate().item()} if validate else {}
             run.report(step, steps, loss=torch.stack(values).mean().item(), **metrics)

@@ -26,7 +26,8 @@ class Muon(torch.optim.Optimizer):
         lr = self.param_groups[0]["lr"]
         for matrix in self.param_groups[0]["params"]:
             if matrix.grad is not None:
-                if not (state := self.state[matrix]):
+                state = self.state[matrix]
+                if not state:
                     state["momentum_buffer"] = torch.zeros_like(matrix)
                 velocity = state["momentum_buffer"].lerp_(matrix.grad, 1 - MOMENTUM)
                 update = _orthogonal(matrix.grad.lerp(velocity, MOMENTUM).to(self.dtype))
@@ -35,7 +36,8 @@ class Muon(torch.optim.Optimizer):
 
 def _orthogonal(update: Tensor) -> Tensor:
     """The matrix with its singular values moved towards 1."""
-    tall, (a, b, c) = len(update) > update.shape[1], QUINTIC
+    a, b, c = QUINTIC
+    tall = len(update) > update.shape[1]
     wide = (update.T if tall else update) / update.norm().clamp(min=1e-7)
     for _ in range(ITERATIONS):
         gram = wide @ wide.T

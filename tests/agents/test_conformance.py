@@ -1,10 +1,12 @@
 """What every built-in agent must do."""
 
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
-from beam_align.experiments import agent_names, evaluate, make_agent
+from beam_align.experiments import agent_names, evaluate, make_agent, train
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.runs.loaded_agent import new_agent
 from beam_align.experiments.runs.loading import load_agent
@@ -27,7 +29,7 @@ def is_ready(name, env_id):
     return spec_of(name, env_id).plays_at_once and not elsewhere
 
 
-def player(name, env_id, **env):
+def load(name, env_id, **env):
     if is_ready(name, env_id):
         return load_agent(name, None, env_id, SHORT[env_id] | env)
     return new_agent(name, env_id, SHORT[env_id] | env, {})
@@ -35,7 +37,7 @@ def player(name, env_id, **env):
 
 @pytest.mark.parametrize(("name", "env_id"), EVERY)
 def test_an_agent_acts_in_the_space_and_single_rows_can_start_again(name, env_id):
-    agent = player(name, env_id).agent
+    agent = load(name, env_id).agent
     assert set(agent.probing) <= {"probe_codebook", "rounds", "first_probes"}
     envs = gym.make_vec(env_id, 2, **SHORT[env_id], **agent.probing)
     obs, _ = envs.reset(seed=[1, 2])
@@ -59,7 +61,7 @@ def test_an_agent_acts_in_the_space_and_single_rows_can_start_again(name, env_id
     [(n, e) for n, e in EVERY if is_ready(n, e)],
 )
 def test_the_batch_size_changes_no_result(name, env_id):
-    whole, parts = (score(player(name, env_id), 7, batch_size=size) for size in (7, 3))
+    whole, parts = (score(load(name, env_id), 7, batch_size=size) for size in (7, 3))
     np.testing.assert_array_equal(whole.gain, parts.gain)
     np.testing.assert_array_equal(whole.probes, parts.probes)
 
@@ -72,7 +74,7 @@ def test_odd_settings_give_finite_metrics(name, env_id):
         {"tx_power_dbm": -100, "measurement": "rsrp", "blockage": 0.5, "speed_mps": 500},
         {"slots": 1} | ({"warmup_slots": 0} if env_id == ACCESS else {}),
     ):
-        metrics = score(player(name, env_id, **env), 2).metrics
+        metrics = score(load(name, env_id, **env), 2).metrics
         assert np.isfinite(np.hstack([value for value in metrics.values() if value is not None])).all()
 
 
@@ -154,3 +156,52 @@ def test_unknown_names_and_options_get_the_nearest():
         make_agent("ca-lstm", narrow_beams=128)
     with pytest.raises(ValueError, match="16 probes in a slot, where the budget allows 4"):
         make_agent("ca-lstm", budget=4)
+
+
+@pytest.mark.parametrize(("name", "env_id"), EVERY)
+def test_a_built_in_class_is_made_like_a_users_and_can_be_pickled(name, env_id):
+    spec, named = spec_of(name, env_id), new_agent(name, env_id, SHORT[env_id], {})
+    direct = pickle.loads(pickle.dumps(spec.cls(named.chosen, **spec.defaults)))
+    assert (type(direct), direct.settings, direct.options) == (type(named.agent), named.settings, named.agent.options)
+
+
+@pytest.mark.parametrize("name", [name for name in agent_names() if name.endswith(("-onc", "-mpc"))])
+def test_the_name_of_an_adaptive_agent_says_what_its_class_does(name):
+    cls = spec_of(name).cls
+    assert (cls.attention, cls.auxiliary, cls.uses_mpc) == ("ca-" in name, "enhanced" in name, "mpc" in name)
+
+
+class Table:
+    """A user's learner with all that the built-in ones declare."""
+
+    stores_float16 = True
+
+    def __init__(self, settings, user_probing, size=3):
+        self.settings, self.user_probing, self.table = settings, user_probing, np.full(size, 0.1)
+
+    def initial_state(self, batch):
+        return None
+
+    def act(self, obs, state):
+        return np.zeros((len(obs), self.settings.probe_beams + 1), int), state
+
+    def train(self, run):
+        pass
+
+    def weights(self):
+        return {"table": self.table}
+
+    def load(self, weights):
+        self.table = weights["table"]
+
+    def tied_to(self):
+        return {"size": len(self.table), "slots": self.settings.slots}
+
+
+def test_a_users_class_may_do_what_the_built_in_ones_do():
+    train(Table, out="run", episodes=2)
+    agent = make_agent(Table, checkpoint="run", narrow_beams=128, probe_codebook="wide")
+    assert (agent.table.dtype, agent.user_probing) == (np.float16, {"probe_codebook": "wide"})
+    assert spec_of(Table).defaults == {"size": 3}
+    with pytest.raises(ValueError, match="trained for slots=10, not 5"):
+        make_agent(Table, checkpoint="run", slots=5)

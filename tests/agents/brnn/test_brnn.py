@@ -22,9 +22,9 @@ def test_the_network_is_the_papers():
 
 def test_each_window_holds_only_the_beams_that_it_found_in_the_past():
     # At this power its findings often differ from the labels.
-    player = load_agent("brnn-lstm", None, ACCESS, {"slots": 70, "tx_power_dbm": -25}, {})
-    steps = list(play(make_batch(player.settings, 1), player.agent, 0, np.arange(1), with_labels=True))
-    seen = [read_access(step.obs[0], player.settings) for step in steps]
+    loaded = load_agent("brnn-lstm", None, ACCESS, {"slots": 70, "tx_power_dbm": -25}, {})
+    steps = list(play(make_batch(loaded.settings, 1), loaded.agent, 0, np.arange(1), with_labels=True))
+    seen = [read_access(step.obs[0], loaded.settings) for step in steps]
     found = list({one.slot: one.last_beam for one in seen}.values())[1:]
     for step, one in zip(steps, seen, strict=True):
         assert (step.state["history"][0] - 1).tolist() == ([-1] * 60 + found[: one.slot])[-60:]

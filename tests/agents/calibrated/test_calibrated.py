@@ -37,11 +37,11 @@ def test_the_layers_are_those_of_table_1():
 
 @pytest.mark.parametrize("name", ["ca-lstm", "ca-lstm-enhanced-onc"])
 def test_acting_step_by_step_equals_the_pass_over_the_whole_sequence(name):
-    player = load_agent(name, None, None, {}, {})
-    envs = make_batch(player.settings, 16)
-    steps = list(play(envs, player.agent, 0, np.arange(16), with_labels=True))
-    signal = read_align(np.stack([step.obs for step in steps], 1), player.settings).signal
-    logits, _, memory = player.agent.network(torch.view_as_real(torch.from_numpy(signal)))
+    loaded = load_agent(name, None, None, {}, {})
+    envs = make_batch(loaded.settings, 16)
+    steps = list(play(envs, loaded.agent, 0, np.arange(16), with_labels=True))
+    signal = read_align(np.stack([step.obs for step in steps], 1), loaded.settings).signal
+    logits, _, memory = loaded.agent.network(torch.view_as_real(torch.from_numpy(signal)))
     np.testing.assert_allclose(steps[-1].state["memory"], memory.detach(), atol=1e-4)
     for step, served in zip(steps, logits.argmax(-1).T, strict=True):
         np.testing.assert_array_equal(step.gain, step.labels[np.arange(16), served])
@@ -59,7 +59,7 @@ def test_acting_step_by_step_equals_the_pass_over_the_whole_sequence(name):
     ],
 )
 def test_onc_takes_the_wide_beams_nearest_to_the_served_beam(serve, count, expected):
-    assert np.flatnonzero(optimal_neighbours(np.array([serve]), None, make_settings(), count)).tolist() == list(
+    assert np.flatnonzero(optimal_neighbours(np.eye(64)[[serve]], None, make_settings(), count)).tolist() == list(
         expected
     )
 
@@ -71,7 +71,7 @@ def test_mpc_sums_the_narrow_beams_and_the_auxiliary_lstm_overrules_both():
     wide[0, 2] = -0.5
     assert np.flatnonzero(maximum_probability(np.log(chances), None, settings, 2)).tolist() == [0, 15]
     assert np.flatnonzero(maximum_probability(np.log(chances), wide, settings, 3)).tolist() == [2, 14, 15]
-    assert np.flatnonzero(optimal_neighbours(np.array([9]), wide, settings, 3)).tolist() == [13, 14, 15]
+    assert np.flatnonzero(optimal_neighbours(np.eye(64)[[9]], wide, settings, 3)).tolist() == [13, 14, 15]
 
 
 def test_top_k_refinement_is_charged_and_plays_the_open_track():

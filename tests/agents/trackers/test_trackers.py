@@ -49,13 +49,13 @@ def test_a_belief_moves_at_its_rate_and_comes_back_from_endfire():
 @pytest.mark.parametrize("settings", [{}, {"measurement": "power"}, {"env_id": ALIGN_3GPP, "measurement": "power"}])
 def test_training_measures_and_correlates_as_the_environment_does(settings):
     data = dataset(episodes=3, slots=1, channels=True, tx_power_dbm=90, probe_codebook="wide", **settings)
-    s, heard = data.settings, read_align(data.obs[:, 0], data.settings)
+    s, observation = data.settings, read_align(data.obs[:, 0], data.settings)
     measured = observe(torch.from_numpy(data.channels[:, 0]), torch.from_numpy(codebook.weights(s)).cfloat(), s, None)
-    np.testing.assert_allclose(measured.signal, heard.signal, atol=2e-3)
-    np.testing.assert_allclose(measured.level_db, heard.level_db, atol=0.01)
+    np.testing.assert_allclose(measured.signal, observation.signal, atol=2e-3)
+    np.testing.assert_allclose(measured.level_db, observation.level_db, atol=0.01)
     patterns = torch.from_numpy(codebook.patterns(s, (matched := MatchedFilter(s)).directions).T).cfloat()
-    ours = correlate(as_tensors(heard, "cpu"), patterns, s.measurement == "complex")
-    np.testing.assert_allclose(ours, matched(heard), rtol=1e-3, atol=1e-4)
+    ours = correlate(as_tensors(observation, "cpu"), patterns, s.measurement == "complex")
+    np.testing.assert_allclose(ours, matched(observation), rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,10 @@ SMALL = {"antennas": 32, "narrow_beams": 32, "wide_beams": 8, "slots": 4}
 
 
 def before_and_after(tmp_path, name, env, options, metric, env_id=ALIGN):
-    player, recipe, _ = prepare(Plan(name, env_id, env, options))
-    before = score(player, 256).mean(metric)
-    player.agent.train(Training(tmp_path, recipe=recipe))
-    return before, score(player, 256).mean(metric)
+    loaded, recipe, _ = prepare(Plan(name, env_id, env, options))
+    before = score(loaded, 256).mean(metric)
+    loaded.agent.train(Training(tmp_path, recipe=recipe))
+    return before, score(loaded, 256).mean(metric)
 
 
 @pytest.mark.parametrize(
@@ -52,17 +52,17 @@ def test_the_policy_gradient_learns_what_to_probe(tmp_path, monkeypatch, budget)
     """The shipped tracker, made to probe badly, must find its way back by that gradient alone."""
     monkeypatch.setattr("beam_align.agents.trackers.neural.RESTRAINT", 0)
     options = {"steps": 60, "batch_size": 12, "budget": budget, "lr": 0.4}
-    player, recipe, _ = prepare(
+    loaded, recipe, _ = prepare(
         Plan("neural-tracker", env={"slots": 4, "probe_cost": 0.001}, options=options, init_from="shipped")
     )
-    bias = player.agent.network.requires_grad_(False).ahead.bias
+    bias = loaded.agent.network.requires_grad_(False).ahead.bias
     shunned = torch.tensor([0.0, 0, 0, 0, 1, 1, 0] if budget else [0.0, 1, 1, 1, 0, 0, 0])  # levels of beams
     bias.data -= 12 * shunned
     bias.requires_grad_(True).register_hook(lambda gradient: gradient * shunned)
-    before, start = score(player, 256).mean("gain"), (bias @ shunned).item()
-    player.agent.train(Training(tmp_path, recipe=recipe))
+    before, start = score(loaded, 256).mean("gain"), (bias @ shunned).item()
+    loaded.agent.train(Training(tmp_path, recipe=recipe))
     assert bias @ shunned > start + 4
-    assert score(player, 256).mean("gain") > before
+    assert score(loaded, 256).mean("gain") > before
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ class ZerosFromMeta(TorchFunctionMode):
     ],
 )
 def test_training_keeps_its_tensors_on_the_device(tmp_path, monkeypatch, name, env_id):
-    player, recipe, _ = prepare(Plan(name, env_id, {"slots": 3}, {"steps": 2, "batch_size": 2}))
+    loaded, recipe, _ = prepare(Plan(name, env_id, {"slots": 3}, {"steps": 2, "batch_size": 2}))
     devices = set()
     monkeypatch.setattr(
         torch.nn.Module,
@@ -134,9 +134,9 @@ def test_training_keeps_its_tensors_on_the_device(tmp_path, monkeypatch, name, e
         ),
     )
     with ZerosFromMeta():
-        player.agent.train(Training(tmp_path, recipe=recipe, device="meta"))
+        loaded.agent.train(Training(tmp_path, recipe=recipe, device="meta"))
     assert devices == {"meta"}
-    assert len(list(play(make_batch(player.settings, 2), player.agent, 0, np.arange(2)))) >= 3
+    assert len(list(play(make_batch(loaded.settings, 2), loaded.agent, 0, np.arange(2)))) >= 3
 
 
 def zero(module):
@@ -165,7 +165,7 @@ def test_muon_computes_in_float32_where_bfloat16_is_emulated(monkeypatch):
 @pytest.mark.parametrize("name", ["ppo", "dqn", "ppo-budget"])
 def test_rl_training_keeps_its_tensors_on_the_device(tmp_path, name):
     """recurrent-ppo shares this code, but its library picks rows by a mask, which needs data."""
-    player, recipe, _ = prepare(Plan(name, options={"steps": 80, "envs": 2, "batch_size": 20, "hidden": [8]}))
+    loaded, recipe, _ = prepare(Plan(name, options={"steps": 80, "envs": 2, "batch_size": 20, "hidden": [8]}))
     with ZerosFromMeta():
-        player.agent.train(Training(tmp_path, recipe=recipe, device="meta"))
-    assert not any(array.any() for key, array in player.agent.weights().items() if key.startswith("policy."))
+        loaded.agent.train(Training(tmp_path, recipe=recipe, device="meta"))
+    assert not any(array.any() for key, array in loaded.agent.weights().items() if key.startswith("policy."))

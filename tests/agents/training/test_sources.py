@@ -50,7 +50,7 @@ def brief_recipe(name, env_id):
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize(("name", "env_id"), LEARNERS)
 def test_a_learner_trains_and_its_checkpoint_plays(monkeypatch, name, env_id, source):
-    monkeypatch.setattr("beam_align.agents.brnn.agent.SLOTS_A_COLLECTION", 100)
+    monkeypatch.setattr("beam_align.agents.brnn.agent.SLOTS_PER_COLLECTION", 100)
     keywords = {"env_id": env_id, "episodes": 8} | SOURCES[source]
     trained = train(name, out="run", **keywords, **brief_recipe(name, env_id))
     assert 0 <= trained.mean("gain") <= 1
