@@ -100,7 +100,7 @@ def test_rsrp_tracker_learns_a_site_where_the_best_beam_jumps():
     powers = (-80 + 10 * (np.arange(16) == best[..., None]) + rng.random((30, 8, 16))).reshape(-1, 16)
     header = ",".join(["pass", *(f"beam_{n}" for n in range(16))])
     np.savetxt("site.csv", np.column_stack([np.arange(30).repeat(8), powers]), "%g", ",", header=header, comments="")
-    learned = train("rsrp-tracker", traces="site.csv", budget=3, steps=80, batch_size=8, width=64, lr=0.01)
+    learned = train("rsrp-tracker", traces="site.csv", budget=3, steps=160, batch_size=8, width=64, lr=0.01)
     assert learned.mean("loss_db") < 0.5 * evaluate("neighbour-search", traces="site.csv", budget=3).mean("loss_db")
 
 
