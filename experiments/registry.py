@@ -116,7 +116,8 @@ class Spec:
     def make(self, settings: Settings, options: dict[str, Any], asked: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """A new agent, and all its options with their defaults. `asked` is the probing that the user chose."""
         parameters, declared = inspect.signature(self.cls).parameters, options_of(self.declared)
-        supplied = {name: value for name, value in zip(_SUPPLIED, (settings, asked), strict=True) if name in parameters}
+        available = {"settings": settings, "user_probing": dict(asked)}
+        supplied = {name: available[name] for name in _SUPPLIED if name in parameters}
         complete = self.defaults | options
         try:
             for name, value in complete.items():
