@@ -1,83 +1,74 @@
 """`rsrp-mlp`: spatial beam prediction from one report, BM-Case1 of TR 38.843."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from beam_align.agents.base import FixedSweep, OptionSet
 from beam_align.agents.learner import Training
-from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, OnPowers, PowerFeatures
-from beam_align.agents.training.episodes import TrainingEpisodes
-from beam_align.agents.training.fitting import NetworkLearner, low_precision, muon_and_adam, soft_cross_entropy
+from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, PowerFeatures, PowerLearner
+from beam_align.agents.training.episodes import TrainingEpisodes, is_simulated
+from beam_align.agents.training.fitting import NetworkLearner, low_precision, soft_cross_entropy
 from beam_env import SCENARIOS, InputError
 from beam_env.codebook import highest
-from beam_env.fields import Checked, option
-from beam_env.observation import align_action, read_align
+from beam_env.fields import option
+from beam_env.observation import AlignObservation, align_action, read_align
 
 LABEL_SHARPNESS = 8.0
-BATCHES_A_COLLECTION = 32
+BATCHES_PER_COLLECTION = 32
 SHARES = (0.35, 0.2, 0.45)  # of the slots with the settings' Set B, with that of bm-case1-8, and with a random one
 SLOTS = 10  # of a simulated training episode: a slot costs less than a new user
 
 
-class RsrpMlp(OnPowers, NetworkLearner):
+class RsrpMlp(PowerLearner, FixedSweep, NetworkLearner):
     """Measures Set B, the first probes, in every slot. It learns from other sets too, so that it can play any."""
 
-    @dataclass(frozen=True)
-    class Options(Checked):
+    class Options(OptionSet):
         hidden: tuple[int, ...] = option((256, 256, 256), "sizes of the hidden layers", 1, 4_096)
 
-    @dataclass(frozen=True)
-    class Recipe(Checked):
+    class Recipe(OptionSet):
         steps: int = option(3_000, "optimiser steps", 1, 10**9)
         batch_size: int = option(512, "slots in a step", 1, 65_536)
         lr: float = option(4e-3, "peak learning rate", 1e-12, 1e38)
         varied: bool = option(False, "train on the Set B of bm-case1-8 too, as the shipped weights were")
+
+    tied_options = ("hidden",)
 
     def build(self) -> None:
         sizes = [3 * self.settings.probe_beams + 1, *self.options.hidden]
         layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.GELU())]
         self.network = nn.Sequential(PowerFeatures(), *layers, nn.Linear(sizes[-1], self.settings.num_narrow)).eval()
 
-    def tied_to(self) -> dict[str, Any]:
-        return super().tied_to() | {"hidden": self.options.hidden}
-
-    def state_fields(self) -> list[tuple[Any, ...]]:
-        return [self.scores_field()]
-
-    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        heard = read_align(obs, self.settings)
+    def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            state["scores"] = np.where(self.allowed(heard), self.network(heard).numpy(), -1e9)
-        return align_action(self.first_probes, state["scores"].argmax(-1))
+            return np.where(self.allowed(observation), self.network(observation).numpy(), -1e9)
 
     def train(self, run: Training) -> None:
         recipe, s, features = run.recipe, self.settings, self.network[0]
         features.fit(s, run)
         sharpness, sparse = LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / features.contrast_db, self.first_probes
         if recipe.varied:
-            if s.probe_beams <= max(beams := SCENARIOS["bm-case1-8"]["first_probes"]):
+            beams = SCENARIOS["bm-case1-8"]["first_probes"]
+            if s.probe_beams <= max(beams):
                 raise InputError("--varied is for the beams of BeamAlign3GPP-v0")
             sparse = np.isin(np.arange(s.probe_beams), beams)
-        free = s.replace(fixed_probes=False, **{} if s.traces else {"slots": SLOTS})
-        episodes = TrainingEpisodes(
-            free, run, max(recipe.batch_size * min(BATCHES_A_COLLECTION, recipe.steps) // free.slots, 1)
-        )
+        free = s.replace(fixed_probes=False, slots=SLOTS if is_simulated(s) else s.slots)
+        samples = recipe.batch_size * min(BATCHES_PER_COLLECTION, recipe.steps)
+        episodes = TrainingEpisodes(free, run, max(samples // free.slots, 1))
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             steps = list(episodes.played(_AnySetB(self.first_probes, sparse, rng), episodes.numbers(step)))
             inputs = features(read_align(np.concatenate([one.obs[one.scored] for one in steps]), free))
             labels = self.tensor(np.concatenate([one.labels[one.scored] for one in steps]))
-            for batch in rng.integers(len(labels), size=(2 * BATCHES_A_COLLECTION, recipe.batch_size)):
+            for batch in rng.integers(len(labels), size=(2 * BATCHES_PER_COLLECTION, recipe.batch_size)):
                 with low_precision(self.device):
                     logits = self.network[1:](inputs[batch])
                 yield soft_cross_entropy(logits, labels[batch], sharpness).mean()
 
-        self.fit(run, lambda: muon_and_adam(self.network, recipe.lr), losses, recipe.steps)
+        self.fit(run, losses)
 
 
 class _AnySetB:

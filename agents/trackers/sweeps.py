@@ -1,33 +1,23 @@
 """Probing beams of constant modulus, measured in torch so that their phases can be learned."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from beam_align.agents.learner import Training
+from beam_align.agents.link import is_wideband, report, rounding_error
+from beam_align.agents.trackers.features import Cells, Measured, correlate
 from beam_align.agents.trackers.filter import beam_gains
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import adam
 from beam_env import Settings, codebook
 from beam_env.array import cells_of
-from beam_env.observation import AlignObservation
 
 SWEEP_BATCH = 256
 SWEEP_SLOTS = 50_000
 SWEEP_LR = 0.1
 NEAR_SHARE = 0.04  # of the beams in a row: a miss by this much is a near one
 NEAR_WEIGHT = 1.5
-
-
-class Measured(NamedTuple):
-    """`beam_env.observation.AlignObservation` as tensors."""
-
-    signal: Tensor  # complex [batch, P] over its largest magnitude
-    measured: Tensor  # [batch, P] of 0 and 1
-    level_db: Tensor  # [batch]
-    slot: Tensor  # [batch]
 
 
 def chirps(settings: Settings, beams: int) -> np.ndarray:
@@ -48,72 +38,48 @@ def chirps(settings: Settings, beams: int) -> np.ndarray:
 
 
 def beams_of_phases(phases: Tensor, bits: int | None = None) -> Tensor:
-    """Weights of unit norm. Rounding to `bits` lets the gradient through as if there were none."""
+    """Weights of unit norm. The gradient passes straight through the rounding to `bits`."""
     if bits:
-        step = 2 * np.pi / 2**bits
-        phases = phases + ((phases / step).round() * step - phases).detach()
+        phases = phases + rounding_error(phases, bits)
     return torch.polar(torch.full_like(phases, len(phases) ** -0.5), phases)
 
 
-def measure(channels: Tensor, weights: Tensor, settings: Settings, slot: Tensor) -> Measured:
-    """What the link would observe of channels [batch, (taps,) antennas], but for the steps of an RSRP report."""
-    received = channels @ weights
-    if received.ndim == 3:
-        received = (torch.view_as_real(received).square().sum((1, 3)) + 1e-12).sqrt().to(weights.dtype)
-    received = received + torch.randn_like(received)
-    magnitude = received.abs()
+def observe(channels: Tensor, weights: Tensor, settings: Settings, slot: Tensor) -> Measured:
+    """The observation when all these beams are measured on channels [batch, (taps,) antennas]."""
+    reported = report(channels, weights, settings)
+    magnitude = reported.abs() if reported.is_complex() else reported
     peak = magnitude.amax(-1)
-    signal = received if settings.measurement == "complex" else magnitude.to(weights.dtype)
-    return Measured(signal / peak[:, None], torch.ones_like(magnitude), 20 * peak.log10(), slot)
+    return Measured(reported.to(weights.dtype) / peak[:, None], torch.ones_like(magnitude), 20 * peak.log10(), slot)
 
 
-def correlate(heard: Measured, patterns: Tensor, has_phase: bool) -> tuple[Tensor, Tensor]:
-    """`beam_env.matched_filter.MatchedFilter` for patterns [P, directions] that may have a gradient."""
-    power = patterns.real.square() + patterns.imag.square()
-    reach = heard.measured @ power
-    if not has_phase:
-        return (heard.signal.real @ (power + 1e-9).sqrt()).square() / (reach + 1e-6), reach
-    match = heard.signal @ patterns.conj()
-    return (match.real.square() + match.imag.square()) / (reach + 1e-6), reach
-
-
-def as_tensors(heard: AlignObservation, device: torch.device) -> Measured:
-    """An observation of the environment, for the same code as a measurement in torch."""
-    parts = heard.measured, heard.level_db, heard.slot
-    signal = torch.from_numpy(heard.signal).to(device)
-    return Measured(signal, *(torch.from_numpy(part.astype(np.float32)).to(device) for part in parts))
-
-
-def learn_sweep(
-    settings: Settings, directions: np.ndarray, beams: int, run: Training, steps: int, weaker_db: float = 0.0
-) -> np.ndarray:
-    """Phases [antennas, beams] with which the matched filter on these directions finds the best beam in one slot.
+def learn_sweep(settings: Settings, beams: int, run: Training, steps: int, weaker_db: float = 0.0) -> np.ndarray:
+    """Phases [antennas, beams] with which the matched filter finds the best beam in one slot.
 
     It starts from chirps. Where it misses, it learns to miss by little, since a tracker then recovers quickly. The
     channels are made weaker by up to `weaker_db`.
     """
     episodes = TrainingEpisodes(settings, run, max(min(steps * SWEEP_BATCH, SWEEP_SLOTS) // settings.slots, 1))
-    data = episodes.swept(episodes.numbers(0), channels=True)
+    most = episodes.count if is_wideband(settings) else None  # repeating episodes with many taps would waste memory
+    data = episodes.swept(episodes.numbers(0)[:most], channels=True)
     channels, gains = (torch.from_numpy(np.asarray(part)).flatten(0, 1) for part in (data.channels, data.gains))
+    directions = Cells(settings).directions[::2]
     steering = torch.from_numpy(settings.array.steering(directions).T.astype(np.complex64))
     expected, served = torch.from_numpy(beam_gains(settings, directions)), codebook.book(settings, "narrow")
     miss = served.distances(served.places)[:, expected.argmax(-1)] / (NEAR_SHARE * max(served.grids[0][1], 32))
     nearness = torch.from_numpy(np.exp(-0.5 * miss**2).astype(np.float32))  # [best beam, direction]
     phases = torch.tensor(chirps(settings, beams), dtype=torch.float32, requires_grad=True)
-    trust = torch.tensor(
-        [0.0, -3.0], requires_grad=True
-    )  # logs of a factor on the evidence, and of the clutter's share
+    trust = torch.tensor([0.0, -3.0], requires_grad=True)  # logs of the evidence's weight and of the clutter's share
     optimizer = adam([phases, trust], SWEEP_LR)
     torch.manual_seed(run.derived_seed(5))
     for step in range(steps):
         optimizer.param_groups[0]["lr"] = SWEEP_LR * (1 - step / steps)
         rows, weights = torch.randint(len(gains), (SWEEP_BATCH,)), beams_of_phases(phases, settings.phase_bits)
         weaker = 10 ** (-weaker_db / 20 * torch.rand(SWEEP_BATCH, *[1] * (channels.ndim - 1)))
-        heard = measure(channels[rows] * weaker, weights, settings, rows)
-        explained, _ = correlate(heard, weights.T @ steering, settings.measurement == "complex")
-        energy = torch.view_as_real(heard.signal).square().sum((1, 2))
-        disturbance = 10 ** (-heard.level_db / 10) + trust[1].exp() * energy
-        chance = (trust[0].exp() * explained / disturbance[:, None]).softmax(-1)
+        observation = observe(channels[rows] * weaker, weights, settings, rows)
+        correlation_energy, _ = correlate(observation, weights.T @ steering, settings.measurement == "complex")
+        energy = torch.view_as_real(observation.signal).square().sum((1, 2))
+        disturbance = 10 ** (-observation.level_db / 10) + trust[1].exp() * energy
+        chance = (trust[0].exp() * correlation_energy / disturbance[:, None]).softmax(-1)
         choice = (chance @ expected).square()
         earned = (choice * gains[rows]).sum(-1) / choice.sum(-1)
         near = (chance * nearness[gains[rows].argmax(-1)]).sum(-1)
