@@ -22,7 +22,7 @@ class Blind(BuiltIn):
 
     def serve(self, beam: np.ndarray) -> np.ndarray:
         """The actions that serve these narrow beams, in any environment."""
-        return self.settings.task.load().serving(self.settings, beam)
+        return self.settings.task.load().actions_to_serve(self.settings, beam)
 
 
 class Random(Blind):

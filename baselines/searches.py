@@ -105,8 +105,8 @@ class PosteriorMatching(BuiltIn):
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         observation, beam = read_align(obs, self.settings), state["beam"]
         value = observation.signal[np.arange(len(obs)), beam] * 10 ** (np.clip(observation.level_db, -40, 80) / 20)
-        state["correlation"] += value[:, None] * self.filter.taps[beam]
-        state["pattern_energy"] += self.filter.power[beam]
+        state["correlation"] += value[:, None] * self.filter.conjugate_patterns[beam]
+        state["pattern_energy"] += self.filter.pattern_power[beam]
         state["energy"] += np.abs(value) ** 2
         matched, logs = np.abs(state["correlation"]) ** 2, []
         count, energy = (observation.round[:, None] + 1).astype(np.float32), state["energy"][:, None]

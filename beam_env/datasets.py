@@ -132,7 +132,7 @@ def gather(settings: Settings, seed: int, numbers: np.ndarray, channels: bool = 
 def _fill(link: Link, seed: int, numbers: np.ndarray, arrays: list[np.ndarray], delay: int) -> None:
     rows, (obs, gains, snr_db, *channels) = link.all_rows[: len(numbers)], arrays
     link.seed(rows, [seed] * len(rows), numbers)
-    link.draw(rows)
+    link.generate_episodes(rows)
 
     def copy(part: np.ndarray) -> None:
         span = slice(part[0], part[-1] + 1)

@@ -62,7 +62,7 @@ class Link:
         """An array for the observations of all rows."""
         return np.empty(self._obs_shape, np.float32)
 
-    def draw(self, rows: np.ndarray) -> None:
+    def generate_episodes(self, rows: np.ndarray) -> None:
         """Have the source write the next episode of these rows."""
         episodes = self.episodes
         if not self.started:  # random seeds are drawn only now, so that copies of an unused environment differ
@@ -72,11 +72,11 @@ class Link:
 
     def reset(self, rows: np.ndarray, obs: np.ndarray) -> None:
         """Start the next episode in these rows, and write their first observations into those rows of `obs`."""
-        self.draw(rows)
-        self.begin(rows, obs)
+        self.generate_episodes(rows)
+        self.start_episodes(rows, obs)
 
-    def begin(self, rows: np.ndarray, obs: np.ndarray) -> None:
-        """The second half of `reset`, after `draw`."""
+    def start_episodes(self, rows: np.ndarray, obs: np.ndarray) -> None:
+        """The second half of `reset`, after `generate_episodes`."""
         self.task.reset(rows, obs)
         self.started = True
 

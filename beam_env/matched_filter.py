@@ -29,16 +29,16 @@ class MatchedFilter:
         self.side_lobe_energy = settings.num_wide / 50  # 17 dB below a wide beam's gain
         has_phase = settings.measurement == "complex"
         patterns = codebook.patterns(settings, directions).T  # [P, cells], as are the next two
-        self.taps = np.ascontiguousarray(patterns.conj() if has_phase else np.abs(patterns), np.complex64)
-        self.power = np.ascontiguousarray(np.abs(patterns) ** 2, np.float32)
+        self.conjugate_patterns = np.ascontiguousarray(patterns.conj() if has_phase else np.abs(patterns), np.complex64)
+        self.pattern_power = np.ascontiguousarray(np.abs(patterns) ** 2, np.float32)
 
     def __call__(self, observation: AlignObservation) -> tuple[np.ndarray, np.ndarray]:
         """For each direction with pattern a: the correlation energy |a^H y|^2 / |a|^2, and the pattern's energy |a|^2.
 
         Both are [batch, cells], over the measured beams y. Without phase, a and y are magnitudes.
         """
-        pattern_energy = product(observation.measured.astype(np.float32), self.power)
-        correlation = product(observation.signal, self.taps)
+        pattern_energy = product(observation.measured.astype(np.float32), self.pattern_power)
+        correlation = product(observation.signal, self.conjugate_patterns)
         return (correlation.real**2 + correlation.imag**2) / (pattern_energy + 1e-6), pattern_energy
 
     def evidence(self, observation: AlignObservation) -> np.ndarray:

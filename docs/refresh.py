@@ -28,7 +28,7 @@ GENERATED = re.compile(r"(<!-- generated: ([\w-]+) -->\n).*?(<!-- end -->)", re.
 API = {
     "beam_env": "dataset Dataset Recording make_settings Settings InputError",
     "beam_align.experiments": "evaluate train leaderboard make_agent agent_names load_result Result Board",
-    "beam_align.agents": "Agent",
+    "beam_align.agents": "Agent measure",
     "beam_align.agents.learner": "Training",
     "beam_env.observation": "read_align AlignObservation read_access AccessObservation align_action nearest",
     "beam_env.codebook": "weights patterns first_probes book Codebook",

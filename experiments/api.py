@@ -44,7 +44,7 @@ def make_agent(
     if loaded.spec.privileged:
         raise InputError("the oracle reads the labels, so it is no agent: use env.unwrapped.beam_gains()")
     try_budget(loaded)
-    agent: Agent = loaded.handed_out()
+    agent: Agent = loaded.marked_agent()
     return agent
 
 

@@ -113,10 +113,12 @@ class Spec:
         named = (p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
         return asdict(self.declared()) | {p.name: p.default for p in named if p.name not in _SUPPLIED}
 
-    def make(self, settings: Settings, options: dict[str, Any], asked: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """A new agent, and all its options with their defaults. `asked` is the probing that the user chose."""
+    def make(
+        self, settings: Settings, options: dict[str, Any], user_probing: Mapping[str, Any]
+    ) -> tuple[Any, dict[str, Any]]:
+        """A new agent, and all its options with their defaults. `user_probing` is the probing that the user chose."""
         parameters, declared = inspect.signature(self.cls).parameters, options_of(self.declared)
-        available = {"settings": settings, "user_probing": dict(asked)}
+        available = {"settings": settings, "user_probing": dict(user_probing)}
         supplied = {name: available[name] for name in _SUPPLIED if name in parameters}
         complete = self.defaults | options
         try:

@@ -17,7 +17,7 @@ from beam_align.agents.learner import PROGRESS_FILE, Training
 from beam_align.experiments import records
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.runs.identity import OWN_PREFIX
-from beam_align.experiments.runs.loaded_agent import LoadedAgent, is_instance, maker_of, new_agent
+from beam_align.experiments.runs.loaded_agent import LoadedAgent, is_instance, loaded_agent_of, new_agent
 from beam_align.experiments.runs.loading import read_checkpoint
 from beam_align.experiments.runs.run_folder import claim
 from beam_align.experiments.scoring import held_out
@@ -99,7 +99,7 @@ def prepare(plan: Plan, episodes: int | None = None) -> Prepared:
     recipe = spec.recipe(**{name: value for name, value in given.items() if value is not None})
     torch.manual_seed(check_whole("seed", plan.seed, 0))
     loaded = new_agent(plan.agent, plan.env_id, plan.env, options)
-    if before := maker_of(plan.agent):  # an instance that has been trained already
+    if before := loaded_agent_of(plan.agent):  # an instance that has been trained already
         loaded.training_checksums, loaded.weights = before.training_checksums, before.weights
     loaded.attributes = getattr(plan.agent, _UNFINISHED, None) or loaded.attributes
     if plan.init_from:
@@ -146,7 +146,7 @@ def train(
             stored = new_agent(plan.agent, plan.env_id, plan.env, options)
         stored.budget, stored.code = loaded.budget, loaded.code
         stored.restore(read_checkpoint(folder), folder)
-        stored.handed_out()
+        stored.marked_agent()
         validation = score(stored, episodes, split="validation") if has_validation(stored.settings) else None
         test = score(stored, episodes, split="test")
         if validation:
@@ -178,7 +178,7 @@ def _store(loaded: LoadedAgent, run: Training, record: dict[str, Any]) -> None:
     for path in run.borrowed:
         loaded.training_checksums |= under("seen.", read_checkpoint(path).arrays)
     loaded.training = {name: value for name, value in record.items() if name not in ("agent", "budget")}
-    if isinstance(loaded.settings.probe_codebook, OwnBeams) and "probe_codebook" not in loaded.asked:
+    if isinstance(loaded.settings.probe_codebook, OwnBeams) and "probe_codebook" not in loaded.user_probing:
         loaded.training["chooses_beams"] = True
     loaded.training.update(seconds=round(run.seconds(), 1), device=run.device, source=records.source_checksum())
     loaded.training.update(losses=run.losses, validation_losses=run.validation_losses)

@@ -75,7 +75,7 @@ class AngleFilter:
         self.cells = CELLS_PER_BEAM * beams
         self.filter = MatchedFilter(settings, self.cells, "angle")
         self.gains = beam_gains(settings, self.filter.sines)
-        power = self.filter.power
+        power = self.filter.pattern_power
         self.detection = DETECTION * power / (power + HALF_DETECTION * power.max())  # [P, cells]
         # The assumed gain of the first sweep's best beam.
         first = power[codebook.first_probes(settings)].max(0, initial=1).mean()

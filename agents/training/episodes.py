@@ -60,7 +60,7 @@ class TrainingEpisodes:
         """
         link = self.envs.link
         link.seed(link.all_rows, [self.seed] * self.rows, numbers)
-        link.draw(link.all_rows)
+        link.generate_episodes(link.all_rows)
         if self.count is not None:
             _, first, which = np.unique(numbers, return_index=True, return_inverse=True)
             episodes, delay = link.episodes, self.settings.delay_slots
@@ -72,5 +72,5 @@ class TrainingEpisodes:
                 array[:, : steps.shape[1]] = array[link.all_rows[:, None], start + steps]
             episodes.slots[:] = kept
         obs = link.new_obs()
-        link.begin(link.all_rows, obs)
+        link.start_episodes(link.all_rows, obs)
         return obs

@@ -52,7 +52,7 @@ class Access(Task):
         return np.arange(self.settings.probe_beams) == actions[:, :1]
 
     @staticmethod
-    def serving(settings: Settings, beams: np.ndarray) -> np.ndarray:
+    def actions_to_serve(settings: Settings, beams: np.ndarray) -> np.ndarray:
         return np.stack([beams + settings.probe_beams - settings.num_narrow, np.ones_like(beams)], -1)
 
     def typical_actions(self, rng: np.random.Generator, steps: int, rows: int) -> np.ndarray:

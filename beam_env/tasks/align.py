@@ -49,7 +49,7 @@ class Align(Task):
         return self.cursor[:, SERVED]
 
     @staticmethod
-    def serving(settings: Settings, beams: np.ndarray) -> np.ndarray:
+    def actions_to_serve(settings: Settings, beams: np.ndarray) -> np.ndarray:
         return align_action(np.zeros(settings.probe_beams, bool), beams)
 
     def typical_actions(self, rng: np.random.Generator, steps: int, rows: int) -> np.ndarray:

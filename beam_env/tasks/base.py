@@ -71,7 +71,7 @@ class Task:
         return np.zeros(self.received.shape, bool)
 
     @staticmethod
-    def serving(settings: Settings, beams: np.ndarray) -> np.ndarray:
+    def actions_to_serve(settings: Settings, beams: np.ndarray) -> np.ndarray:
         """The actions that serve these narrow beams, and measure as little as the task allows."""
         raise NotImplementedError
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from beam_align.experiments.registry import ORACLE
-from beam_align.experiments.runs.loaded_agent import BUDGET, maker_of
+from beam_align.experiments.runs.loaded_agent import BUDGET, loaded_agent_of
 from beam_align.experiments.runs.loading import load_agent
 from beam_align.experiments.scoring.evaluation import check_budget, score
 from beam_align.experiments.scoring.results import Result
@@ -85,7 +85,7 @@ class BoardConfig:
             return entry.result
         options = dict(entry.options)
         if self.budget is not None:
-            made = maker_of(entry.agent)
+            made = loaded_agent_of(entry.agent)
             own_budget = checked(BUDGET, options.get("budget", made and made.budget))
             options["budget"] = min(checked(BUDGET, self.budget), own_budget or self.budget)
         loaded = load_agent(entry.agent, entry.checkpoint, self.env_id, self.env | entry.env, options, inherit=False)

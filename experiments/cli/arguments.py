@@ -163,7 +163,7 @@ def _help_on_flags(args: argparse.Namespace) -> str:
     sections = [_AGENT_OPTIONS] if args.command in _TAKE_AGENT else []
     if sections and args.agent:
         spec, title = spec_of(args.agent, args.env_id or ALIGN), f"options of {args.agent}"
-        sections = [describe(title, spec.cls.Options) if spec.built_in else describe_defaults(title, spec.defaults)]
+        sections = [describe(title, spec.declared) if spec.built_in else describe_defaults(title, spec.defaults)]
         if args.command == "train":
             sections.append(describe(f"recipe of {args.agent}", spec.recipe))
     return "\n".join([*filter(None, sections), describe("settings of the environment", Settings, "env.")])

@@ -212,16 +212,21 @@ def _write_traces(folder: Path) -> list[Path]:
 
 def _log_cases(folder: Path) -> Iterator[Case]:
     """Write CSV logs of two sizes and two layouts, and yield the cases that read them."""
-    import polars as pl
+    import pyarrow.csv
 
     for slots in (500, 50_000):
         levels = np.random.default_rng(0).normal(-80, 8, (slots, 32)).round(1)
         users, times = np.divmod(np.arange(slots), 50)
-        wide = pl.DataFrame({"ue": users, "time_s": times} | {str(beam): levels[:, beam] for beam in range(32)})
-        long = wide.unpivot(index=["ue", "time_s"], variable_name="beam", value_name="rsrp_dbm")
-        for layout, table in (("wide", wide), ("long", long)):
+        wide = {"ue": users, "time_s": times} | {str(beam): levels[:, beam] for beam in range(32)}
+        long = {
+            "ue": np.tile(users, 32),
+            "time_s": np.tile(times, 32),
+            "beam": np.repeat(np.arange(32), slots),
+            "rsrp_dbm": levels.T.ravel(),
+        }
+        for layout, columns in (("wide", wide), ("long", long)):
             path = folder / f"{layout}{slots}.csv"
-            table.write_csv(path)
+            pyarrow.csv.write_csv(pyarrow.table(columns), path)
             yield f"reading a {layout} CSV of {slots:,} slots", partial(reading, path)
 
 

@@ -31,13 +31,13 @@ class LoadedAgent:
     agent: Any
     given: dict[str, Any]  # the settings that the user chose
     chosen: Settings  # what they resolve to, before the agent's probing
-    asked: dict[str, Any]  # the probing among them
+    user_probing: dict[str, Any]  # the probing among them
     options: dict[str, Any]  # all of them, defaults included
     budget: int | None = None
     training_checksums: dict[str, np.ndarray] = field(default_factory=dict)  # the checksums of its training passes
     training: dict[str, Any] | None = None  # how its weights were made
     weights: str | None = None  # their checksum
-    came_ready: bool = False  # whether the user made the agent
+    made_by_user: bool = False  # whether the user made the agent
     code: str | None = None  # a checksum of a user's class
     attributes: dict[str, str] | None = None  # checksums of a user's instance, as it was given
 
@@ -55,14 +55,14 @@ class LoadedAgent:
             raise InputError(
                 f"the probing of {self.name} may hold {', '.join(PROBING)} and nothing else, not {others[0]}"
             )
-        if "probe_codebook" in self.asked and "probe_codebook" in probing:
+        if "probe_codebook" in self.user_probing and "probe_codebook" in probing:
             own = self.chosen.replace(probe_codebook=probing["probe_codebook"], **dict.fromkeys(FIRST_PROBES))
             self._check("probe_codebook", own)
-        played = self.chosen.replace(**_merged(self.asked, probing))
-        for key in self.asked:
+        played = self.chosen.replace(**_merged(self.user_probing, probing))
+        for key in self.user_probing:
             self._check(key, played)
-        if self.asked.get("num_first_probes") is not None:
-            played = played.replace(num_first_probes=self.asked["num_first_probes"])
+        if self.user_probing.get("num_first_probes") is not None:
+            played = played.replace(num_first_probes=self.user_probing["num_first_probes"])
         if not played.fixed_probes:
             return played
         fixed = np.flatnonzero(codebook.first_probes(played))
@@ -71,9 +71,9 @@ class LoadedAgent:
         return played.replace(first_probes=fixed)
 
     def _check(self, key: str, played: Settings) -> None:
-        wanted, needed = self.asked[key], getattr(played, key)
+        wanted, needed = self.user_probing[key], getattr(played, key)
         if key in FIRST_PROBES:
-            as_asked = played.replace(**{name: self.asked.get(name) for name in FIRST_PROBES})
+            as_asked = played.replace(**{name: self.user_probing.get(name) for name in FIRST_PROBES})
             wanted, needed = (tuple(np.flatnonzero(codebook.first_probes(s)).tolist()) for s in (as_asked, played))
             key = "first_probes"
         if wanted != needed:
@@ -117,7 +117,7 @@ class LoadedAgent:
             given["channel"] = self.chosen.channel_name
         record = self.record(self.chosen)
         facts = {name: record[name] for name in ("agent", "code", "attributes", "env_id", "options", "data")}
-        facts |= {"settings": records.plain(given), "probing": records.plain(self.asked), "tied_to": self.ties()}
+        facts |= {"settings": records.plain(given), "probing": records.plain(self.user_probing), "tied_to": self.ties()}
         arrays = prefixed("weights.", weights)
         arrays |= prefixed("seen.", self.training_checksums)  # the prefix is part of the file format
         arrays |= prefixed("settings.", own)
@@ -163,22 +163,22 @@ class LoadedAgent:
             )
         return path
 
-    def handed_out(self) -> Any:
+    def marked_agent(self) -> Any:
         """The agent, marked so that `load_agent` knows its settings and what it was trained on."""
-        asked = {name: value for name, value in self.asked.items() if name not in self.chosen.task.unused}
-        self.agent.probing = with_arrays(_merged(asked, getattr(self.agent, "probing", {})))
+        user_probing = {name: value for name, value in self.user_probing.items() if name not in self.chosen.task.unused}
+        self.agent.probing = with_arrays(_merged(user_probing, getattr(self.agent, "probing", {})))
         vars(self.agent)[_LOADED] = self
         return self.agent
 
 
-def _merged(asked: dict[str, Any], needed: dict[str, Any]) -> dict[str, Any]:
+def _merged(user_probing: dict[str, Any], needed: dict[str, Any]) -> dict[str, Any]:
     """The probing that an agent needs, and for the rest the user's. First probes are given in one way only."""
     if needed.keys() & FIRST_PROBES:
-        asked = {name: None if name in FIRST_PROBES else value for name, value in asked.items()}
-    return asked | needed
+        user_probing = {name: None if name in FIRST_PROBES else value for name, value in user_probing.items()}
+    return user_probing | needed
 
 
-def maker_of(agent: Any) -> LoadedAgent | None:
+def loaded_agent_of(agent: Any) -> LoadedAgent | None:
     """The `LoadedAgent` of an instance that `make_agent` or `train` returned, or else None."""
     return getattr(agent, "__dict__", {}).get(_LOADED)
 
@@ -192,16 +192,16 @@ def new_agent(agent: Any, env_id: str | None, env: dict[str, Any], options: dict
     """An agent as its constructor leaves it, with no weights loaded; or an instance as it is."""
     values = read_keywords(env)
     given = {name: values[name] for name in env if env[name] is not None}
-    asked = {name: values[name] for name in PROBING if values.get(name) is not None}
+    user_probing = {name: values[name] for name in PROBING if values.get(name) is not None}
     try:
         settings = make_settings(env_id or ALIGN, **given)
     except InputError:
-        if not asked.keys() & FIRST_PROBES or "probe_codebook" in asked or values.get("fixed_probes"):
+        if not user_probing.keys() & FIRST_PROBES or "probe_codebook" in user_probing or values.get("fixed_probes"):
             raise
         # They may be beams of the codebook that the agent is about to choose.
         settings = make_settings(env_id or ALIGN, **{k: v for k, v in given.items() if k not in FIRST_PROBES})
     if settings.fixed_probes:
-        asked = probing_in(settings)
+        user_probing = probing_in(settings)
     spec = agent if isinstance(agent, Spec) else spec_of(agent, settings.env_id)
     ready = is_instance(agent) and not isinstance(agent, Spec)
     accepted = {} if ready else spec.defaults
@@ -212,9 +212,9 @@ def new_agent(agent: Any, env_id: str | None, env: dict[str, Any], options: dict
     options = {key: value for key, value in options.items() if value is not None}
     # The budget caps every agent, so it is the one option that an agent need not take.
     budget = checked(BUDGET, options.get("budget") if "budget" in accepted else options.pop("budget", None))
-    made, options = (agent, {}) if ready else spec.make(settings, options, asked)
+    made, options = (agent, {}) if ready else spec.make(settings, options, user_probing)
     loaded = LoadedAgent(
-        spec, made, given, settings, asked, options, budget, came_ready=ready, code=class_checksum(spec.cls)
+        spec, made, given, settings, user_probing, options, budget, made_by_user=ready, code=class_checksum(spec.cls)
     )
     if ready:
         loaded.attributes = attribute_checksums(agent)

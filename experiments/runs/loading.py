@@ -10,7 +10,7 @@ from beam_align.agents.checkpoint import WEIGHTS_FILE, Checkpoint, load_checkpoi
 from beam_align.experiments import migrations
 from beam_align.experiments.registry import require_imported, spec_of
 from beam_align.experiments.runs.identity import attribute_checksums
-from beam_align.experiments.runs.loaded_agent import BUDGET, LoadedAgent, is_instance, maker_of, new_agent
+from beam_align.experiments.runs.loaded_agent import BUDGET, LoadedAgent, is_instance, loaded_agent_of, new_agent
 from beam_align.experiments.runs.stored_settings import overridden, stored_options, with_source
 from beam_env import ALIGN, InputError, make_settings
 from beam_env.fields import checked
@@ -52,7 +52,7 @@ def load_agent(
         return _from_checkpoint(agent, path, env_id, env, options, inherit)
     if agent is None:
         raise InputError("name an agent, or a checkpoint")
-    if made := maker_of(agent):
+    if made := loaded_agent_of(agent):
         return _reused(replace(made, agent=agent), env_id, env, options, inherit)
     loaded = new_agent(agent, env_id, env, options)
     if loaded.spec.has_weights and not is_instance(agent):
@@ -94,7 +94,7 @@ def _from_checkpoint(
         remembered = stored_options(facts["options"], spec_of(agent, env_id).defaults, options, path)
     loaded = new_agent(agent, env_id, overridden(kept, env, env_id, facts["data"]), remembered | options)
     loaded.budget = checked(BUDGET, options.get("budget"))
-    if made := maker_of(agent):
+    if made := loaded_agent_of(agent):
         loaded.attributes = made.attributes  # as they were before its training changed them
     if not is_instance(agent):
         _refuse_other_instance(loaded, facts, options, path)
@@ -120,9 +120,9 @@ def _reused(
 ) -> LoadedAgent:
     """Reuse an agent from `make_agent` or `train`. If the settings or options differ, build a copy with its weights."""
     env_id = env_id or (made.chosen.env_id if inherit else ALIGN)
-    env = overridden(made.given if inherit else made.asked, env, env_id, made.chosen.source.data)
+    env = overridden(made.given if inherit else made.user_probing, env, env_id, made.chosen.source.data)
     gives_weights = made.spec.has_weights and hasattr(made.agent, "weights")
-    can_be_copied = not made.came_ready and (gives_weights or not made.weights)
+    can_be_copied = not made.made_by_user and (gives_weights or not made.weights)
     is_same = make_settings(env_id, **env).replace(split=None) == made.chosen.replace(split=None)
     if can_be_copied and (options or not is_same):
         copy = new_agent(made.spec, env_id, env, made.options | options)
@@ -133,4 +133,6 @@ def _reused(
     now = new_agent(made.agent, env_id, env, options)
     if made.spec.has_weights:
         now.refuse_other(made.ties(), made.name)
-    return replace(made, given=now.given, chosen=now.chosen, asked=now.asked, budget=now.budget or made.budget)
+    return replace(
+        made, given=now.given, chosen=now.chosen, user_probing=now.user_probing, budget=now.budget or made.budget
+    )

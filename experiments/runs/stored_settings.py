@@ -29,7 +29,8 @@ def with_source(stored: dict[str, Any], data: str | None, given: dict[str, Any],
             f"{path} was trained on a Recording that was held in memory. Give it again: as traces=recording in "
             "Python or, once it is saved, as --env.traces=FILE.npz"
         )
-    reading = read_keywords({name: value for name, value in stored.items() if name in READING | {"narrow_beams"}})
+    affects_reading = READING | {"narrow_beams", "zenith_deg", "azimuth_deg"}
+    reading = read_keywords({name: value for name, value in stored.items() if name in affects_reading})
 
     def checksum_of(file: Path) -> str:
         return open_recording(reading | {"traces": file.resolve()}).checksum

@@ -140,5 +140,5 @@ def test_without_h5py_a_file_of_version_73_says_what_to_do(monkeypatch, tmp_path
     (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(512) + b"\x89HDF\r\n\x1a\n")
     with pytest.raises(ValueError, match=r"v7\.3 file, which needs h5py.*'-v7'"):
         make_settings(**{setting: "new.mat"})
-    savemat("old.mat", {"power": np.random.default_rng(0).random((64, 8))})
+    savemat("old.mat", {"power": np.eye(64, 8)})
     assert make_settings(**{setting: "old.mat"}).probe_beams == 8

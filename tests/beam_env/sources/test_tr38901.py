@@ -23,7 +23,7 @@ def play(users, **settings):
     """A link whose rows hold the first episodes of seed 0, with the channels of a small batch."""
     link = Link(beam_env.make_settings(ENV_ID, **settings), users, users <= 1000)
     link.seed(link.all_rows, [0] * users, np.arange(users))
-    link.draw(link.all_rows)
+    link.generate_episodes(link.all_rows)
     return link
 
 
