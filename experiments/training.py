@@ -51,7 +51,7 @@ class Plan:
 
     def command(self) -> str:
         """The command that trains this again, from the folder that holds the user's files."""
-        flags: dict[str, Any] = {"env_id": None if self.env_id == ALIGN else self.env_id, "seed": self.seed or None}
+        flags = {name: getattr(self, name) for name in ("env_id", "seed") if getattr(self, name) != getattr(Plan, name)}
         for name, value in self.options.items():
             flags["agent_seed" if name == "seed" else name] = value
         for name, value in self.env.items():

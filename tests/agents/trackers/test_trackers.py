@@ -53,7 +53,8 @@ def test_training_measures_and_correlates_as_the_environment_does(settings):
     measured = observe(torch.from_numpy(data.channels[:, 0]), torch.from_numpy(codebook.weights(s)).cfloat(), s, None)
     np.testing.assert_allclose(measured.signal, observation.signal, atol=2e-3)
     np.testing.assert_allclose(measured.level_db, observation.level_db, atol=0.01)
-    patterns = torch.from_numpy(codebook.patterns(s, (matched := MatchedFilter(s)).directions).T).cfloat()
+    matched = MatchedFilter(s)
+    patterns = torch.from_numpy(codebook.patterns(s, codebook.book(s, "narrow").directions).T).cfloat()
     ours = correlate(as_tensors(observation, "cpu"), patterns, s.measurement == "complex")
     np.testing.assert_allclose(ours, matched(observation), rtol=1e-3, atol=1e-4)
 
