@@ -98,7 +98,9 @@ class Recording:
             values, shape = user_arrays.channel_rows(blocks, antennas, "rows" if order is None else order)
             self._take("rays", values, lengths, fixed={"antennas": shape}, **parts)
             return
-        grid = user_arrays.grid_of("beams", blocks[0].shape[-1] if name == "powers" and beams is None else beams, 1_024)
+        if name == "powers" and beams is None:
+            beams = blocks[0].shape[-1]
+        grid = user_arrays.grid_of("beams", beams, user_arrays.MOST_RECORDED_BEAMS)
         parts |= {"fixed": {"narrow_beams": size_of(grid)}, "defaults": {"narrow_beams": grid}}
         if name == "best_beams":
             self._take("indices", user_arrays.index_rows(blocks, size_of(grid)), lengths, **parts)
@@ -149,8 +151,8 @@ class Recording:
 
     @property
     def name(self) -> str:
-        """The name of its file, or else its checksum."""
-        return f"Recording {self.checksum[:8]}" if self.path is None else Path(self.path).name or self.path
+        """The name of its file, or else its identity."""
+        return f"Recording {self.identity[:8]}" if self.path is None else Path(self.path).name or self.path
 
     @cached_property
     def checksum(self) -> str:
@@ -162,10 +164,17 @@ class Recording:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
+    @cached_property
+    def identity(self) -> str:
+        """A checksum of all that decides how it plays: the values, the names, the split and its own settings."""
+        stated = json.dumps([self.checksum, self.names, self.fixed, self.defaults], sort_keys=True, default=repr)
+        split = b"" if self.split is None else self.split.astype(np.int8).tobytes()
+        return blake2b(stated.encode() + split, digest_size=8).hexdigest()
+
     def with_split(self, split: np.ndarray | None) -> Self:
-        """The same data with another stated split of its rows."""
+        """The same recording, with the split [rows] that an old checkpoint was trained under."""
         other = copy(self)
-        other.split, other.cache = split, {}
+        other.split, other.cache, other.identity = split, {}, self.identity
         return other
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -239,7 +248,8 @@ def check_channels(label: str, channels: np.ndarray, lengths: np.ndarray) -> np.
     in_heard_episode = np.repeat(np.logical_or.reduceat(largest > 0, starts), lengths)
     problems = {
         "a value that is not finite": ~np.isfinite(largest),
-        "only zeros, so no beam is the best; remove that episode, or cut it there": in_heard_episode & (largest == 0),
+        "only zeros, so no beam is the best; give that slot a weak channel, or leave it out": in_heard_episode
+        & (largest == 0),
         "amplitudes outside 1e-15 to 1e9; scale them": in_heard_episode & ((largest < 1e-15) | (largest > 1e9)),
     }
     for problem, flags in problems.items():

@@ -12,7 +12,7 @@ from beam_env.array import ORDERS, Array, Shape, shape_of, size_of, turned
 from beam_env.errors import InputError, shown
 
 SIZE_LIMIT_BYTES = 2 * 2**30
-MOST_ANTENNAS = MOST_BEAMS = 1_024
+MOST_ANTENNAS = MOST_RECORDED_BEAMS = 1_024
 LARGEST_CONTEXT = 1e6
 SPLIT_WORDS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 # The axes that each kind of data may have, in the order in which they are put.
@@ -148,7 +148,7 @@ def power_rows(blocks: list[np.ndarray], unit: Any) -> np.ndarray:
     """Linear powers, float32 [rows, beams], with 0 for an unheard beam."""
     if not isinstance(unit, str) or unit.lower() not in ("db", "linear"):
         raise InputError(f"unit must say whether the powers are 'db' or 'linear', not {shown(unit)}")
-    beams = size_of(grid_of("the beams of powers", blocks[0].shape[-1], MOST_BEAMS))
+    beams = blocks[0].shape[-1]
     count = int(lengths_of(blocks).sum())
     check_size(4.0 * count * beams, "powers")
     values = np.empty((count, beams), np.float32)

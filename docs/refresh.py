@@ -37,7 +37,7 @@ API = {
     "beam_env.wrappers": "Encoded EncodedVector",
     "beam_align.agents.vec_env": "BeamVecEnv",
 }
-INTERNAL = ("is_changed", "sheet", "first")
+INTERNAL = ("is_changed", "sheet", "first", "with_split", "announce")
 
 
 def _signature(name: str, function: Any) -> str:

@@ -70,6 +70,7 @@ def checkpoint(stored: Checkpoint, written: Path) -> Checkpoint:
     # The options of a user's class were all recorded, and those of an instance were not.
     was_instance = version == 2 and ":" in facts["agent"] and not facts["options"]
     facts = facts | {"settings": settings, "attributes": None, "options_are_unknown": was_instance}
+    facts["recording"] = facts["data"]  # it was known by its values alone
     return Checkpoint(_without_sketches(stored.arrays), facts | {"training": _training_2(facts)})
 
 

@@ -1,5 +1,6 @@
 """A user's function as a source: `channel(rng, settings)` gives the channel of one episode."""
 
+import inspect
 from hashlib import blake2b
 from typing import Any
 
@@ -9,12 +10,12 @@ from beam_env.capabilities import SCATTERING, SITE
 from beam_env.errors import InputError, shown
 from beam_env.importing import import_named
 from beam_env.recording import check_channels
-from beam_env.settings import PROBING, Settings
+from beam_env.settings import PROBING, SPLITS, Settings, read_keywords
 from beam_env.sources.base import Episodes, Source
 from beam_env.sources.channels import Beamformer
 from beam_env.user_arrays import to_numpy
 
-FIRST_EPISODES = 16  # by which a result knows the function
+CHECKED_EPISODES = 24  # by which a result knows the function; a third of them from each split
 
 
 class Function(Source):
@@ -26,6 +27,12 @@ class Function(Source):
         self.function = import_named(settings.channel) if isinstance(settings.channel, str) else settings.channel
         if not callable(self.function):
             raise InputError(f"channel: {self.name} is {shown(self.function)}, not a function")
+        try:
+            inspect.signature(self.function).bind("rng", "settings")
+        except TypeError as error:
+            raise InputError(f"the channel function {self.name} must take (rng, settings): {error}") from None
+        except ValueError:
+            pass  # a compiled function may not state its arguments
         # Every agent must meet the same channel, so the function sees nothing of how it is probed.
         self._shown = settings.replace(**dict.fromkeys(name for name in PROBING if name not in settings.task.unused))
         self._shape = settings.slots + settings.delay_slots, settings.num_antennas
@@ -40,9 +47,12 @@ class Function(Source):
             self._beamformer.write(channels[:, :, None], episodes, part)
 
     def checksum(self) -> str:
-        """A checksum of its first episodes, by which a result knows it."""
-        channels = self._channels(list(range(FIRST_EPISODES)), self._shown.replace(split=None))
-        return blake2b(channels.tobytes(), digest_size=8).hexdigest()
+        """A checksum of some episodes of each split, by which a result knows it."""
+        digest = blake2b(digest_size=8)
+        for number, split in enumerate(SPLITS):
+            keys = list(range(number, CHECKED_EPISODES, len(SPLITS)))
+            digest.update(self._repeatable_channels(keys, self._shown.replace(split=split)).tobytes())
+        return digest.hexdigest()
 
     def _channels(self, keys: list[int], settings: Settings) -> np.ndarray:
         """The channels [episodes, slots, antennas] for these keys."""
@@ -69,17 +79,25 @@ class Function(Source):
             )
         return array.reshape(self._shape)
 
-    def _check_function(self) -> None:
-        """Refuse a function whose episodes cannot be played again, and a setting that it ignores."""
-        first = self._channels([0], self._shown)
-        if not np.allclose(first, self._channels([0], self._shown), 0, 1e-4 * np.abs(first).max()):
+    def _repeatable_channels(self, keys: list[int], settings: Settings) -> np.ndarray:
+        """The channels for these keys. They are made twice, and refused if they differ."""
+        channels = self._channels(keys, settings)
+        largest = np.abs(channels).max((1, 2), keepdims=True)
+        if (np.abs(channels - self._channels(keys, settings)) > 1e-4 * largest).any():
             raise InputError(
                 f"the channel function {self.name} gives another channel each time, so agents could not be compared "
                 "on the same episodes. Draw all random numbers from its argument rng"
             )
-        unread = {name for name in SITE | SCATTERING if self.settings.is_changed(name)}
-        if "speed_mps" in unread:
-            unread.discard("acceleration_mps2")  # which follows the speed in the scenarios
+        return channels
+
+    def _check_function(self) -> None:
+        """Refuse a function whose first episode cannot be played again, and a setting that it ignores."""
+        s = self.settings
+        self._repeatable_channels([0], self._shown)
+        unread = {name for name in SITE | SCATTERING if s.is_changed(name)}
+        implied = read_keywords({"scenario": s.scenario, "speed_mps": s.speed_mps})
+        if s.acceleration_mps2 == implied.get("acceleration_mps2"):
+            unread.discard("acceleration_mps2")  # the scenario or the speed changed it, not the user
 
         class Watched(Settings):
             def __getattribute__(self, name: str) -> Any:
@@ -88,7 +106,7 @@ class Function(Source):
 
         watched = object.__new__(Watched)
         vars(watched).update(vars(self._shown))
-        for key in range(FIRST_EPISODES):
+        for key in range(CHECKED_EPISODES):
             if unread:
                 self._channels([key], watched)
         if unread:

@@ -112,12 +112,13 @@ class LoadedAgent:
         if recording is not None:
             given["traces"] = recording.name
             if recording.path:
-                records.remember(recording.checksum, recording.path)
+                records.remember(recording.identity, recording.path)
         elif "channel" in given:
             given["channel"] = self.chosen.channel_name
         record = self.record(self.chosen)
         facts = {name: record[name] for name in ("agent", "code", "attributes", "env_id", "options", "data")}
         facts |= {"settings": records.plain(given), "probing": records.plain(self.user_probing), "tied_to": self.ties()}
+        facts["recording"] = None if recording is None else recording.identity
         arrays = prefixed("weights.", weights)
         arrays |= prefixed("seen.", self.training_checksums)  # the prefix is part of the file format
         arrays |= prefixed("settings.", own)

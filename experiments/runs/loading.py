@@ -85,7 +85,7 @@ def _from_checkpoint(
         require_imported(agent, path)
     if inherit:
         env_id = env_id or facts["env_id"]
-        kept = with_source(facts["settings"] | codebooks, facts["data"], env, path)
+        kept = with_source(facts["settings"] | codebooks, facts["recording"], env, path)
     else:
         kept = {name: codebooks.get(name, value) for name, value in facts["probing"].items() if name in PROBING}
     env_id = env_id or ALIGN

@@ -12,7 +12,10 @@ from beam_env.sources.readers.opening import open_recording
 
 
 def with_source(stored: dict[str, Any], data: str | None, given: dict[str, Any], path: Path) -> dict[str, Any]:
-    """A checkpoint's settings with its recording found again, unless the user gives another source."""
+    """A checkpoint's settings with its recording found again, unless the user gives another source.
+
+    `data` is the recording's identity, or the checksum of its values.
+    """
     if "channel" in given or "traces" in given:
         stored = _without(stored, {"channel"})
     if given.get("channel") is not None or "traces" in given:
@@ -33,7 +36,8 @@ def with_source(stored: dict[str, Any], data: str | None, given: dict[str, Any],
     reading = read_keywords({name: value for name, value in stored.items() if name in affects_reading})
 
     def checksum_of(file: Path) -> str:
-        return open_recording(reading | {"traces": file.resolve()}).checksum
+        recording = open_recording(reading | {"traces": file.resolve()})
+        return recording.checksum if data == recording.checksum else recording.identity
 
     return stored | {"traces": records.find(data, stored["traces"], path, checksum_of, "env.traces")}
 

@@ -63,6 +63,10 @@ def _runs(features: np.ndarray, lengths: np.ndarray, kind: str, length: int) -> 
         changes = (np.abs(np.diff(features, axis=0)) > TOLERANCE).any(-1) | (np.diff(owner) != 0)
         rows = np.flatnonzero(np.concatenate([[True], changes]))
     features, owner, durations = features[rows], owner[rows], np.diff(rows, append=len(owner))
+    if length > 1:
+        # Scaling a channel adds one number to all its features. A single slot keeps its scale, because two users
+        # with one path each may differ in nothing else.
+        features -= features.mean(-1, keepdims=True)
     first = np.arange(max(len(rows) - length + 1, 0))
     first = first[owner[first] == owner[first + length - 1]]
     weights, duration_weights = fixed_weights(length, 1), fixed_weights(length, 2)

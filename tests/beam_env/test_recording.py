@@ -246,8 +246,30 @@ def test_a_checkpoint_asks_for_a_recording_that_was_held_in_memory():
         evaluate(checkpoint="run", traces=recording, split="train")
 
 
+def test_a_checkpoint_finds_its_own_file_among_others_with_the_same_values():
+    whole = Recording(channels=H, split="train")
+    recordings = [dataset(traces=whole, element_snr_db=snr).recording() for snr in (-20, 10)]
+    recordings += [Recording(channels=H, split=np.where(np.arange(10) % 5 == k, "test", "train")) for k in (0, 1)]
+    recordings += [Recording(channels=H, names=np.arange(10) + first) for first in (10, 20)]
+    Path("data").mkdir()
+    results = []
+    for number, recording in enumerate(recordings):
+        recording.save(f"data/{number}.npz")
+        results.append(train("rsrp-interpolation", f"run{number}", traces=f"data/{number}.npz", samples=30))
+    for number, trained in enumerate(results):
+        again = evaluate(checkpoint=f"run{number}")
+        assert again.facts["settings"]["traces"] == f"{number}.npz"
+        assert again.metrics == trained.metrics
+
+
+def test_a_scaled_copy_of_the_training_channels_is_not_scored():
+    train("rsrp-interpolation", "run", traces=Recording(channels=H), samples=30)
+    scaled = H * np.linspace(2, 30, len(H))[:, None, None]
+    assert len(evaluate(checkpoint="run", traces=Recording(channels=scaled, split="test")).gain) == 3
+
+
 def test_a_board_goes_over_recordings():
-    sites = [Recording(channels=H), Recording(channels=H.conj())]
+    sites = [Recording(channels=H), Recording(channels=H.conj()), Recording(channels=H, split="test")]
     board = leaderboard(["exhaustive"], over={"traces": sites})
     assert [row["over"] for row in board.rows[1::2]] == [site.name for site in sites]
 

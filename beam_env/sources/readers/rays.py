@@ -52,11 +52,11 @@ def read(path: Path, files: list[Path], options: Options) -> Recording:
     reading = {"layout": "ray-traced channels", "passes_from": "episode"}
     recording = Recording.from_rows("rays", values, lengths, path=path, fixed={"antennas": antennas}, reading=reading)
     if isinstance(antennas, tuple):
-        _check_order(path, Array(*antennas), recording.values, options)
+        _check_order(path, Array(*antennas), recording.values, options, one_slot=lengths.max() == 1)
     return recording
 
 
-def _check_order(path: Path, array: Array, channels: np.ndarray, options: Options) -> None:
+def _check_order(path: Path, array: Array, channels: np.ndarray, options: Options, one_slot: bool) -> None:
     """Refuse channels whose best beam is over 3 dB stronger if their elements are taken in another tool's order."""
     grid = array.rows, 2 * array.columns
     directions = []
@@ -68,11 +68,19 @@ def _check_order(path: Path, array: Array, channels: np.ndarray, options: Option
     best_db = {}
     for order in ORDERS:
         amplitudes = np.abs(array.from_order(sample, order).reshape(sample.shape) @ beams)
-        best_db[order] = 20 * np.log10(amplitudes.max(-1) + 1e-30).mean()
-    order = max(ORDERS, key=best_db.__getitem__)
-    if (gain_db := best_db[order] - best_db["rows"]) > 3:
+        best_db[order] = 20 * np.log10(amplitudes.max(-1) + 1e-30)
+    order = max(ORDERS, key=lambda order: best_db[order].mean())
+    if (gain_db := (best_db[order] - best_db["rows"]).mean()) > 3:
         raise LayoutError(
             f"{path} does not state the order of its elements, and the best beam is {gain_db:.1f} dB stronger in the "
             f"order {order!r} than row by row. Check that its last two axes are the array's rows and columns, and "
             f"state the order: Recording(channels=x.reshape(*x.shape[:2], -1), antennas={array.shape}, order=...)"
+        )
+    # DeepMIMO's arrays look like episodes of one slot. No single order fits them, so each user takes its best one.
+    if one_slot and (gain_db := (np.max(list(best_db.values()), axis=0) - best_db["rows"]).mean()) > 3:
+        raise LayoutError(
+            f"{path} does not state its axes, and the users' best beams are {gain_db:.1f} dB stronger with the "
+            "elements in other orders. If it is DeepMIMO's [users, 1, antennas, subcarriers], state that: "
+            'Recording(channels=x, axes="episode ue antenna subcarrier", order="deepmimo"). If its last two axes are '
+            "rows and columns, give the users' sector as zenith_deg and azimuth_deg"
         )

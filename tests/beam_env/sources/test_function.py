@@ -88,12 +88,31 @@ def test_a_wrong_channel_is_refused_with_its_cause(change, cause):
         dataset(episodes=2, channel=lambda rng, settings: change(moving(rng, settings)), delay_slots=1)
 
 
+def test_a_function_with_other_arguments_is_refused():
+    with pytest.raises(ValueError, match=r"must take \(rng, settings\)"):
+        gym.make(ALIGN, channel=lambda rng: None)
+
+
+def test_no_result_is_made_of_a_function_that_only_sometimes_draws_from_elsewhere():
+    elsewhere = np.random.default_rng(0)
+
+    def blocked(rng, settings):
+        is_blocked = rng.random() < 0.2
+        return moving(rng, settings) * (elsewhere.random() if is_blocked else 1)
+
+    with pytest.raises(ValueError, match="argument rng"):
+        evaluate("exhaustive", channel=blocked, episodes=4)
+
+
 def test_a_setting_that_the_function_never_reads_is_refused():
     def with_speed(rng, settings):
         return moving(rng, settings) * settings.speed_mps[0]
 
     with pytest.raises(ValueError, match=r"speed_mps does not apply.*never reads it"):
         gym.make(ALIGN, channel=moving, speed_mps=2)
+    with pytest.raises(ValueError, match=r"acceleration_mps2 does not apply"):
+        gym.make(ALIGN, channel=with_speed, speed_mps=2, acceleration_mps2=50)
+    gym.make(ALIGN, channel=with_speed, scenario="pedestrian")
     slow, fast = (dataset(episodes=2, channel=with_speed, speed_mps=speed).snr_db for speed in (1, 10))
     np.testing.assert_allclose(fast - slow, 20, atol=1e-3)
 
@@ -104,6 +123,7 @@ def test_a_result_knows_the_function_by_its_episodes_and_not_by_its_name():
     assert len(leaderboard([result], channel=lambda rng, settings: moving(rng, settings), episodes=4).rows) == 2
     for other, cause in (
         ({"channel": lambda rng, settings: moving(rng, settings).conj()}, "data differs"),
+        ({"channel": lambda rng, settings: moving(rng, settings) * (1 + (settings.split == "test"))}, "data differs"),
         ({"channel": moving, "slots": 5}, "slots is 10"),
         ({}, "channel is"),
     ):

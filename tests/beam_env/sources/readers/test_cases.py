@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from scipy.io import savemat
 
-from beam_env import ALIGN, Recording, make_settings
+from beam_env import ALIGN, Recording, dataset, make_settings
 from beam_env.array import Array, direction
 from beam_env.errors import InputError
 
@@ -119,6 +119,21 @@ def test_a_bare_planar_file_in_another_order_is_refused(read, tmp_path, order):
     read(tmp_path / "saved.npz")
     if order == "deepmimo":  # or else users above the array, as the settings may say
         make_settings(traces=tmp_path / "theirs.npz", zenith_deg=(45, 90))
+
+
+@pytest.mark.parametrize("subcarriers", [1, 16])
+def test_a_bare_array_in_the_layout_of_deepmimo_is_refused(read, tmp_path, subcarriers):
+    sines, delays = np.random.default_rng(0).uniform(-0.9, 0.9, (2, 200, 1, 1, 1))
+    phases = sines * np.arange(32)[:, None] - delays * np.arange(subcarriers)
+    np.savez(tmp_path / "users.npz", channels=1e-5 * np.exp(1j * np.pi * phases))
+    with pytest.raises(InputError, match="does not state"):
+        read(tmp_path / "users.npz")
+
+
+def test_a_bare_planar_file_of_single_slots_is_read(read, tmp_path):
+    taps = dataset("BeamAlign3GPP-v0", episodes=200, slots=1, channels=True).channels
+    np.savez(tmp_path / "users.npz", channels=taps.sum(2).reshape(200, 1, 4, 8))
+    assert read(tmp_path / "users.npz").fixed == {"antennas": (4, 8)}
 
 
 def test_beam_pairs_are_refused_with_their_cause(read, tmp_path):
