@@ -79,7 +79,7 @@ def settings_record(settings: Settings) -> dict[str, Any]:
 
 
 def data_checksum(settings: Settings) -> str | None:
-    """The checksum of a recording, or of the first episodes of a user's function. None on the built-in simulators."""
+    """The checksum of a recording, or of some episodes of a user's function. None on the built-in simulators."""
     if settings.source.recording is not None or settings.channel in CHANNELS:
         return settings.source.data
     return settings.source.load()(settings).checksum()

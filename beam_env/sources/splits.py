@@ -120,8 +120,7 @@ def _refuse_seed(recording: Recording, seed: int, cause: str) -> None:
 
 def _as_stated(recording: Recording, stated: np.ndarray) -> Stretches:
     """The user's split of each row. A pass is cut where its split changes."""
-    passes = np.array([len(stated)]) if recording.passes is None else recording.passes
-    owner = np.repeat(np.arange(len(passes)), passes)
+    owner = np.repeat(np.arange(len(recording)), recording.lengths)
     starts = np.flatnonzero(np.diff(owner, prepend=-1) | np.diff(stated, prepend=stated[0]))
     groups = owner if recording.passes is None else _linked_passes(recording)[2][owner]
     return Stretches(starts, np.diff(starts, append=len(stated)), stated[starts], groups[starts])
@@ -142,9 +141,8 @@ def _linked_passes(recording: Recording) -> tuple[Overlaps, Any, np.ndarray]:
     from scipy.sparse import coo_array, csgraph
 
     if "links" not in recording.cache:
-        assert recording.passes is not None
-        count = len(recording.passes)
-        stretch, owner, offset = overlaps = find_overlaps(recording.values, recording.passes)
+        count = len(recording)
+        stretch, owner, offset = overlaps = find_overlaps(recording.values, recording.lengths)
         _, first, which = np.unique(stretch, return_index=True, return_inverse=True)
         first_owner, shift = owner[first][which], offset[first][which] - offset
         one, other = np.concatenate([[first_owner, owner], [owner, first_owner]], axis=1)

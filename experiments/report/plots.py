@@ -116,18 +116,18 @@ def _draw_dots(sheet: Sheet) -> Axes:
 
 
 def _draw_curves(sheet: Sheet, over: str) -> Axes:
-    metric, points = sheet.metric, sheet.points()
+    metric, points, curves = sheet.metric, sheet.points(), sheet.curves()
     numeric = all(isinstance(point, int | float) and not isinstance(point, bool) for point in points)
     x = points if numeric else list(range(len(points)))
     styles = map(line_style, itertools.count())
     with new_plot(_AXIS_LABELS.get(over, over.replace("_", " ").capitalize()), sheet.metrics[metric].label) as axes:
-        for name, rows in sheet.curves().items():
+        for name, rows in curves.items():
             values, *bounds = ([row and row[metric + suffix] for row in rows] for suffix in ("", "_low", "_high"))
             if any(row and row["privileged"] for row in rows):
                 curve(axes, x, values, name, {"color": GREY, "lw": 0.7})
             else:
                 curve(axes, x, values, name, next(styles), bounds)
-        drawn = [(at, row) for rows in sheet.curves().values() for at, row in zip(x, rows, strict=True) if row]
+        drawn = [(at, row) for rows in curves.values() for at, row in zip(x, rows, strict=True) if row]
         _circle_untrained(axes, [(at, row[metric], row) for at, row in drawn if row[metric] is not None])
         if not numeric or len(points) <= 8:
             axes.set_xticks(x, [printable(point_name(point)) for point in points], parse_math=False)
