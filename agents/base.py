@@ -82,6 +82,8 @@ class BuiltIn:
     needs_array: ClassVar[bool] = True  # whether it computes with the beams' patterns
     needs_line: ClassVar[bool] = False  # whether it models a direction as one angle from -90 to 90 degrees
     reads_labels: ClassVar[bool] = False  # whether it is given the true gains
+    reads_context: ClassVar[bool] = False  # whether it uses the side information when that is on
+    predicts_ahead = False  # whether it decides in the slots of a prediction window; if not, it repeats its last action
 
     def __init__(self, settings: Settings, *, user_probing: Mapping[str, Any] | None = None, **options: Any) -> None:
         self.options: Any = self.Options(**options)
@@ -122,12 +124,23 @@ class BuiltIn:
         return [("unused", np.int8)]
 
     def initial_state(self, batch: int) -> np.ndarray:
-        return np.zeros(batch, self.state_fields())
+        held = [("held_action", np.int64, (self.settings.probe_beams + 1,))] if self.settings.predict_slots else []
+        return np.zeros(batch, self.state_fields() + held)
 
     def act(self, obs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Copying the bytes is faster than copying a structured array field by field.
         state = state.view(np.uint8).copy().view(state.dtype) if state.flags.c_contiguous else state.copy()
-        return self.decide(np.asarray(obs, np.float32), state), state
+        holds = self.settings.predict_slots and not self.predicts_ahead
+        return (self._decide_or_hold if holds else self.decide)(np.asarray(obs, np.float32), state), state
+
+    def _decide_or_hold(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """Rows in a prediction window keep their beam, and ask for the probes that they wanted next."""
+        deciding = ~self.settings.is_predicted(read_align(obs, self.settings).slot)
+        if deciding.any():
+            part = state[deciding]
+            part["held_action"] = self.decide(obs[deciding], part)
+            state[deciding] = part
+        return state["held_action"].copy()
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         """The actions. It may change `state`, which is its own copy."""

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -84,9 +84,10 @@ class Learner(BuiltIn):
 
     Recipe: ClassVar[type[OptionSet]] = OptionSet
     plays_untrained: ClassVar[bool] = False  # whether it can play without trained weights
-    keeps_training_rows: ClassVar[bool] = False  # whether its weights are the training data itself
+    keeps_training_rows = False  # whether its weights are the training data itself
     tied_options: ClassVar[tuple[str, ...]] = ()  # the options that may not change after training
     stores_float16: ClassVar[bool] = True  # which halves its checkpoints
+    learns_to_predict: ClassVar[bool] = False  # whether `predicts_ahead` depends on training with prediction windows
     variant = ""  # the end of its shipped weights' file name, if several sets ship
 
     def train(self, run: Training) -> None:
@@ -100,6 +101,11 @@ class Learner(BuiltIn):
     def load(self, weights: dict[str, np.ndarray]) -> None:
         """Load the output of `weights`."""
         self.arrays = weights
+
+    def trained_with(self, settings: Mapping[str, Any]) -> None:
+        """Take note of the settings that its weights are, or are about to be, trained with."""
+        if self.learns_to_predict:
+            self.predicts_ahead = bool(settings.get("predict_slots"))
 
     def tied_to(self) -> dict[str, Any]:
         """The settings and options that give the weights their meaning. Others may change after training."""

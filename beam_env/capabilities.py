@@ -26,8 +26,9 @@ SCATTERING = frozenset({
 })  # fmt: skip
 READING = frozenset({"traces", "trace_unit", "trace_first_index", "trace_columns"})
 OF_RECORDINGS = READING | {"split_seed"}
-SIMULATED = SITE | ARRAY | ANY_BEAM | {"channel"}
-_OF_SOME_SOURCES = SIMULATED | HALF_PLANE | SECTOR | SCATTERING | OF_RECORDINGS
+OF_CONTEXT = frozenset({"position_noise_m", "context_origin"})  # these apply only with context=True
+SIMULATED = SITE | ARRAY | ANY_BEAM | {"channel", "position_noise_m"}
+_OF_SOME_SOURCES = SIMULATED | HALF_PLANE | SECTOR | SCATTERING | OF_RECORDINGS | OF_CONTEXT
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class SourceCapabilities(Capabilities):
     has_level: bool = True  # a measurement has a level, and is not only relative to the others of its slot
     has_gains: bool = True  # every beam's gain is known, and not only which is best
     symmetric: bool = True  # an episode is as likely as its mirror image about broadside
+    context_values: int = field(default=2, compare=False)  # of its side information; a simulator has x and y
     data: str | None = None  # the checksum of a recording's content
     recording: Any = field(default=None, compare=False, repr=False)  # the `Recording` that is played
 

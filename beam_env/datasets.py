@@ -1,6 +1,7 @@
 """Whole episodes as arrays, for training and analysis outside the environment."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from beam_env.capabilities import ANY_BEAM, ARRAY, HALF_PLANE, LINK_BUDGET, SECTOR
 from beam_env.errors import InputError, check_whole
 from beam_env.kernels.compiling import in_parallel
+from beam_env.kernels.link import next_episodes
 from beam_env.link import Link, row_bytes
 from beam_env.recording import Recording
 from beam_env.resolve import make_settings
-from beam_env.settings import Settings
+from beam_env.settings import SPLITS, Settings
 from beam_env.tasks.catalogue import ALIGN
 from beam_env.user_arrays import check_size
 
@@ -26,7 +28,7 @@ class Dataset:
 
     Attributes:
         obs: float32 [episodes, slots, size], what the first probes show when they are measured in every slot. In
-            BeamAccess-v0, what one try of every beam shows.
+            BeamAccess-v0, what one try of every beam shows. With `context`, it ends with the side information.
         gains: float32 [episodes, slots, N], G_N of every narrow beam, `delay_slots` after the observation.
         snr_db: float32 [episodes, slots], of the best narrow beam then, without noise; NaN where a recording has no
             noise level.
@@ -48,6 +50,18 @@ class Dataset:
     seed: int
     numbers: np.ndarray
 
+    @cached_property
+    def truth(self) -> dict[str, np.ndarray]:
+        """Labels that no agent sees, each [episodes, slots, ...] in the slot of the observation.
+
+        Only the simulators know them. `position_m` is the user's x and y, with the base station at the origin and its
+        broadside along x. `azimuth_deg` is that of the direct path, from the broadside of the array whose beams are
+        played. `line_of_sight` says whether that path exists and is not blocked.
+        """
+        keys, seeds = np.empty(len(self), np.int64), np.full(len(self), self.seed, np.uint64).view(np.int64)
+        next_episodes(SPLITS.index(self.settings.split), np.arange(len(self)), seeds, self.numbers - 1, keys)
+        return self.settings.source.load()(self.settings).truth(keys)
+
     def recording(self) -> Recording:
         """The same episodes as a `Recording`, with no stated split.
 
@@ -68,7 +82,10 @@ class Dataset:
         values = channels.reshape(-1, *channels.shape[2:]) / np.float32(10 ** (s.link_budget_db / 20))
         defaults = {name: getattr(s, name) for name in LINK_BUDGET} | defaults
         defaults.pop("element_snr_db", None)  # the channels have been scaled to it
-        return Recording.from_rows("rays", values, self.lengths, fixed={"antennas": s.antennas}, defaults=defaults)
+        parts: dict[str, Any] = {"fixed": {"antennas": s.antennas}, "defaults": defaults}
+        if s.context:
+            parts["context"] = self.obs[..., -s.context_size :].reshape(len(values), -1)
+        return Recording.from_rows("rays", values, self.lengths, **parts)
 
     def __len__(self) -> int:
         return len(self.obs)
@@ -137,6 +154,8 @@ def _fill(link: Link, seed: int, numbers: np.ndarray, arrays: list[np.ndarray], 
     def copy(part: np.ndarray) -> None:
         span = slice(part[0], part[-1] + 1)
         link.task.sweep(part, obs)
+        if link.settings.context:
+            obs[span, :, -link.settings.context_size :] = link.episodes.context[span, : obs.shape[1]]
         gains[span] = link.episodes.gains[span, delay:]
         for array in channels:
             array[span] = link.episodes.channels[span, : obs.shape[1]]

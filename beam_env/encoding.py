@@ -11,6 +11,7 @@ from beam_env.blas import product
 from beam_env.errors import InputError, unknown
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import align_action, likely_level_db, read_align
+from beam_env.positions import LARGEST_CONTEXT
 from beam_env.settings import Settings
 from beam_env.tasks.align import Align
 
@@ -50,6 +51,7 @@ class BeamEncoding:
 
     On a planar array the features show the beams nearest to the anchor, and the offsets include the rows above and
     below it. Any probe codebook works: the numbers of probes are scaled by the number of first probes over 16.
+    With `context=True`, the features end with this slot's side information, unscaled.
     """
 
     action_space: Any
@@ -91,10 +93,11 @@ class BeamEncoding:
             sizes = [len(offsets), len(self.counts)]
             self.action_space = spaces.MultiDiscrete(sizes) if action == "compact" else spaces.Discrete(np.prod(sizes))
         # A slot is kept as its raw observation, or as its evidence, a zero for past the edge, its level and its probes.
-        self.slot_size = raw_box.shape[0] if self.raw_features else beams + 3
+        self.slot_size = raw_box.shape[0] - settings.context_size if self.raw_features else beams + 3
         filtered_size = (history + 1) * (2 * HALF_WINDOW + 3) + PAST_ANCHORS + 2
         size = history * self.slot_size + 1 if self.raw_features else filtered_size
-        self.observation_space = spaces.Box(-10, 10, (size,), np.float32)
+        highest = np.array([10] * size + [LARGEST_CONTEXT] * settings.context_size, np.float32)
+        self.observation_space = spaces.Box(-highest, highest)
 
     def _distances(self, offsets: Any) -> np.ndarray:
         """From each narrow beam's place, moved by each offset, to every narrow beam: [N, offsets, N]."""
@@ -128,16 +131,17 @@ class BeamEncoding:
         trail[:, 1:], trail[:, 0] = trail[:, :-1] + moved[:, None], moved
         position = (anchor + 0.5) * (2 / s.num_narrow) - 1
         slots[:, 1:] = slots[:, :-1].copy()
+        context = observation.context[:, : s.context_size]
         if self.raw_features:
-            slots[:, 0] = obs
-            return np.column_stack([slots.reshape(len(obs), -1), position]).astype(np.float32)
+            slots[:, 0] = obs[:, : self.slot_size]
+            return np.column_stack([slots.reshape(len(obs), -1), position, context]).astype(np.float32)
         slots[:, 0, :-3] = evidence
         slots[:, 0, -2], slots[:, 0, -1] = observation.level_db / 40, observation.measured.mean(-1)
         window = self.window[anchor]
         around = slots[rows, :, window].transpose(0, 2, 1).reshape(len(obs), -1)
         scalars = position, np.abs(position), evidence.max(-1), observation.slot / s.slots
         past = slots[..., -2], slots[..., -1], (trail / MAX_ANCHOR_DISTANCE).clip(-1, 1)
-        return np.column_stack([around, belief[rows, window], *past, *scalars]).astype(np.float32)
+        return np.column_stack([around, belief[rows, window], *past, *scalars, context]).astype(np.float32)
 
     def command(self, action: np.ndarray, state: np.ndarray) -> np.ndarray:
         """The environment's actions [batch, P + 1]: serve the anchor plus the offset, and probe around that beam."""

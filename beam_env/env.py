@@ -83,6 +83,7 @@ class BeamAlignEnv(LinkEnv):
     `Box` of 3P + 3 values: the real parts, the imaginary parts, and flags for what the slot has measured; then the
     level of the strongest measured beam (dB over the noise / 40), the share of the slots done, and round / rounds.
     The signal is divided by its largest measured magnitude. Without phase, magnitudes take the real parts' place.
+    With `context=True`, the side information follows.
 
     ## Reward
     G_N - `probe_cost` * probes on the last round of a slot, and 0 on the others.
@@ -112,7 +113,7 @@ class BeamAccessEnv(LinkEnv):
     ## Observations
     `Box` of 2P + 5 values: the magnitudes tried in this slot over their largest, and flags for those beams; then
     the level of the strongest (dB over the noise / 40), the share of the slots done, tries / P, (the beam settled
-    on in the slot before + 1) / P, and that beam's measured level.
+    on in the slot before + 1) / P, and that beam's measured level. With `context=True`, the side information follows.
 
     ## Reward
     -`probe_cost` for each try, and G_N for settling. Settling on a beam that the slot has not tried is a try too.

@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_env.errors import InputError
 from beam_env.kernels.layout import OVER, SLOT
-from beam_env.kernels.link import next_episodes
+from beam_env.kernels.link import next_episodes, observe_context
 from beam_env.settings import SPLITS, Settings
 from beam_env.sources.base import Source, new_episodes
 from beam_env.tasks.base import Task
@@ -18,7 +18,7 @@ MEMORY_LIMIT_BYTES = 4 * 2**30
 
 def row_bytes(settings: Settings) -> int:
     """The memory that one row of a link takes."""
-    slot_bytes = 8 * settings.probe_beams + 4 * settings.num_narrow + 4
+    slot_bytes = 8 * settings.probe_beams + 4 * settings.num_narrow + 4 * settings.context_size + 4
     return (settings.slots + settings.delay_slots) * slot_bytes + 48 * settings.probe_beams + 256
 
 
@@ -78,6 +78,8 @@ class Link:
     def start_episodes(self, rows: np.ndarray, obs: np.ndarray) -> None:
         """The second half of `reset`, after `generate_episodes`."""
         self.task.reset(rows, obs)
+        if self.settings.context:
+            observe_context(rows, self.cursor, self.episodes.context, obs)
         self.started = True
 
     def step(self, actions: Any, shape: tuple[int, ...] | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -95,6 +97,8 @@ class Link:
         invalid = self.task.step(values, obs, outcome)
         if invalid >= 0:
             raise self._invalid_action(values, invalid)
+        if self.settings.context:
+            observe_context(self.all_rows, self.cursor, self.episodes.context, obs)
         return obs, outcome
 
     def _invalid_action(self, values: np.ndarray, index: int) -> InputError:

@@ -20,6 +20,7 @@ class AlignObservation(NamedTuple):
     level_db: np.ndarray  # [...] the largest magnitude over the noise floor
     slot: np.ndarray  # int [...] from 0
     round: np.ndarray  # int [...] from 0
+    context: np.ndarray  # [..., C] the side information; C is 0 unless the setting `context` is on
 
 
 class AccessObservation(NamedTuple):
@@ -31,6 +32,7 @@ class AccessObservation(NamedTuple):
     tries: np.ndarray  # int [...] in this slot
     last_beam: np.ndarray  # int [...] the beam settled on in the previous slot; -1 in the first slot
     last_db: np.ndarray  # [...] that beam's measured power
+    context: np.ndarray  # [..., C] the side information
 
 
 def _count(share: np.ndarray, whole: int) -> np.ndarray:
@@ -38,7 +40,7 @@ def _count(share: np.ndarray, whole: int) -> np.ndarray:
 
 
 def read_align(obs: np.ndarray, settings: Settings) -> AlignObservation:
-    """Split observations [..., 3P + 3] of BeamAlign-v0 or BeamAlign3GPP-v0 into their parts."""
+    """Split observations [..., 3P + 3 + C] of BeamAlign-v0 or BeamAlign3GPP-v0 into their parts."""
     beams = settings.probe_beams
     scalars = obs[..., layout.ALIGN_BLOCKS * beams :]
     return AlignObservation(
@@ -47,6 +49,7 @@ def read_align(obs: np.ndarray, settings: Settings) -> AlignObservation:
         scalars[..., layout.LEVEL] * layout.LEVEL_SCALE_DB,
         _count(scalars[..., layout.SLOTS_DONE], settings.slots),
         _count(scalars[..., layout.ROUNDS_DONE], settings.rounds),
+        scalars[..., layout.ALIGN_SCALARS :],
     )
 
 
@@ -56,7 +59,7 @@ def likely_level_db(observation: AlignObservation, settings: Settings) -> np.nda
 
 
 def read_access(obs: np.ndarray, settings: Settings) -> AccessObservation:
-    """Split observations [..., 2P + 5] of BeamAccess-v0 into their parts."""
+    """Split observations [..., 2P + 5 + C] of BeamAccess-v0 into their parts."""
     beams = settings.probe_beams
     tried, scalars = obs[..., beams : 2 * beams] > 0, obs[..., layout.ACCESS_BLOCKS * beams :]
     power_db = decibels(obs[..., :beams]) + scalars[..., layout.LEVEL, None] * layout.LEVEL_SCALE_DB
@@ -67,6 +70,7 @@ def read_access(obs: np.ndarray, settings: Settings) -> AccessObservation:
         _count(scalars[..., layout.TRIES_DONE], beams),
         _count(scalars[..., layout.LAST_BEAM], beams) - 1,
         scalars[..., layout.LAST_LEVEL] * layout.LEVEL_SCALE_DB,
+        scalars[..., layout.ACCESS_SCALARS :],
     )
 
 

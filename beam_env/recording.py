@@ -17,6 +17,7 @@ from beam_env.array import size_of
 from beam_env.errors import InputError
 from beam_env.files import replacing
 from beam_env.own_beams import OwnBeams
+from beam_env.positions import Origin
 
 FORMAT = 2
 Kind = Literal["rays", "sweeps", "powers", "indices"]
@@ -43,7 +44,7 @@ class Recording:
             for an axis of length 1. Without `slot` an episode has one slot. A single episode is one long series.
         antennas: the (rows, columns) of a planar array.
         order: of the elements, on a line too: `rows` (row by row, as above), `deepmimo` or `sionna`.
-        context: side information [episodes, slots, values].
+        context: side information [episodes, slots, values], which the setting `context` shows as it is.
         names: of the episodes. The split follows from them; an episode without a name has its number.
         split: `train`, `validation` or `test` for each episode, or one of those for all.
     """
@@ -54,6 +55,7 @@ class Recording:
     names: Sequence[str]
     split: np.ndarray | None  # [rows] as the user states it, as an index into SPLITS
     context: np.ndarray | None  # [rows, values]
+    origin: Origin | None  # if the context begins with metres east and north of this latitude and longitude
     sweeps: np.ndarray | None  # complex [rows, wide beams], with noise
     fixed: dict[str, Any]  # the settings that the data fixes
     defaults: dict[str, Any]  # those that it suggests
@@ -123,6 +125,7 @@ class Recording:
     def _take(self, kind: Kind, values: np.ndarray, lengths: np.ndarray, label: str = "", **parts: Any) -> None:
         """Check the values, and leave out the slots and the episodes in which nothing is heard."""
         self.kind, self.cache = kind, {}
+        self.origin = parts.get("origin")
         self.path = None if parts.get("path") is None else str(parts["path"])
         self.fixed, self.defaults, self.reading = (
             dict(parts.get(key) or {}) for key in ("fixed", "defaults", "reading")
@@ -159,17 +162,24 @@ class Recording:
         """A checksum of the values and of the episodes' lengths, whatever the file's name or layout."""
         digest = blake2b(f"{self.kind} {self.values.shape}".encode(), digest_size=8)
         passes = None if self.passes is None else self.passes.astype("<i8")
-        for array in (self.values, self.sweeps, passes, self.context):
+        for array in (self.values, self.sweeps, passes):
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
     @cached_property
+    def context_checksum(self) -> str:
+        """A checksum of the side information; empty if it has none."""
+        if self.context is None:
+            return ""
+        return blake2b(self.context.tobytes() + repr(self.origin).encode(), digest_size=8).hexdigest()
+
+    @cached_property
     def identity(self) -> str:
-        """A checksum of all that decides how it plays: the values, the names, the split and its own settings."""
+        """A checksum of all that decides how it plays: the values, names, split and context, and its own settings."""
         stated = json.dumps([self.checksum, self.names, self.fixed, self.defaults], sort_keys=True, default=repr)
         split = b"" if self.split is None else self.split.astype(np.int8).tobytes()
-        return blake2b(stated.encode() + split, digest_size=8).hexdigest()
+        return blake2b(stated.encode() + split + self.context_checksum.encode(), digest_size=8).hexdigest()
 
     def with_split(self, split: np.ndarray | None) -> Self:
         """The same recording, with the split [rows] that an old checkpoint was trained under."""
@@ -187,7 +197,14 @@ class Recording:
         arrays |= {f"defaults.{name}": np.asarray(value) for name, value in own_beams.items()}
         defaults = {name: value for name, value in self.defaults.items() if name not in own_beams}
         counts = {name: value for name, value in self.reading.items() if name.endswith("left_out")}
-        header = {"kind": self.kind, "fixed": self.fixed, "defaults": defaults, "reading": counts, "names": self.names}
+        header: dict[str, Any] = {
+            "kind": self.kind,
+            "fixed": self.fixed,
+            "defaults": defaults,
+            "reading": counts,
+            "names": self.names,
+        }
+        header["origin"] = self.origin
         with replacing(path) as file:
             np.savez(file, format=FORMAT, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
@@ -214,6 +231,9 @@ class Recording:
             parts.append(f"in the order of {reading['order']}")
         if self.split is not None:
             parts.append("split as stated")
+        if self.context is not None:
+            position = f", with metres east and north of {self.origin}" if self.origin else ""
+            parts.append(f"context of {self.context.shape[1]} values{position}")
         if reading.get("unheard_share"):
             parts.append(f"{100 * reading['unheard_share']:.3g}% unheard")
         if reading.get("slots_left_out"):

@@ -10,9 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from beam_env.array import Array, Shape, shape_of, size_of
-from beam_env.capabilities import LINK_BUDGET, READING, SourceCapabilities, TaskCapabilities
+from beam_env.capabilities import LINK_BUDGET, OF_CONTEXT, READING, SourceCapabilities, TaskCapabilities
 from beam_env.errors import InputError, refuse_unknown, shown
 from beam_env.fields import Checked, checked, convert, option, options_of
+from beam_env.kernels.layout import in_prediction_window
 from beam_env.own_beams import MOST_BEAMS, OwnBeams
 from beam_env.recording import Recording
 
@@ -20,7 +21,8 @@ CHANNELS = ("cost", "uma", "umi")
 SPLITS = ("train", "validation", "test")
 FIRST_PROBES = ("first_probes", "num_first_probes")  # two ways to say one thing, of which only one may be given
 PROBING = ("probe_codebook", "rounds", *FIRST_PROBES)  # the settings that are an agent's to choose
-ROLES = ("pass", "time", "beam", "power", "split")
+NO_WINDOWS = {"observe_slots": None, "predict_slots": None}  # the settings with which every slot may be measured
+ROLES = ("pass", "time", "beam", "power", "split", "context")
 COSTLIEST_SCAN = 0.64  # on a recording, a scan of all beams costs at most this much reward by default
 STANDING = (0.0, 0.0)  # the range of speeds of a user that stands still
 TYPICAL_BLOCKAGE = 0.2
@@ -113,6 +115,13 @@ def _columns(spec: Field[Any], value: Any) -> tuple[tuple[str, str], ...]:
     return tuple(sorted(names.items()))
 
 
+def _origin(spec: Field[Any], value: Any) -> tuple[float, ...]:
+    degrees = convert(spec, tuple[float, ...], value)
+    if len(degrees) != 2 or abs(degrees[0]) >= 90:
+        raise InputError(f"context_origin must be a latitude and a longitude in degrees, not {shown(value)}")
+    return degrees
+
+
 @dataclass(frozen=True)
 class Settings(Checked):
     """All that defines an environment. `make_settings` builds it from an id and keyword arguments."""
@@ -158,6 +167,13 @@ class Settings(Checked):
     num_first_probes: int | None = option(None, "in place of first_probes: so many, spread evenly", 0, 2 * MOST_BEAMS)
     fixed_probes: bool = option(False, "every slot measures first_probes, whatever the action says")
     delay_slots: int = option(0, "a beam is scored this many slots after its measurements", 0, 1_000)
+    observe_slots: int | None = option(None, "in a cycle from slot 1: the slots that may be measured", 1, 100_000)
+    predict_slots: int | None = option(None, "the slots after those, in which nothing is measured", 0, 100_000)
+    context: bool = option(False, "the observation ends with side information, such as the user's position")
+    position_noise_m: float = option(1.0, "standard deviation of the error of each coordinate of it", 0, 10_000)
+    context_origin: tuple[float, float] | None = option(
+        None, "the latitude and longitude from which a recording's positions are counted", -360, 360, _origin
+    )
     measurement: Literal["complex", "power", "rsrp"] = option("complex", "what a probe reports")
     warmup_slots: int = option(60, "first slots of BeamAccess-v0, which its metrics leave out", 0, 100_000)
     traces: str | Recording | None = option(None, "a Recording, a file or a folder to play", read=_traces)
@@ -190,6 +206,8 @@ class Settings(Checked):
             raise InputError(f"num_first_probes is {self.num_first_probes}, but {self.probe_beams} beams can be probed")
         if self.fixed_probes and self.rounds > 1:
             raise InputError(f"with fixed_probes a slot has one round, not rounds={self.rounds}")
+        if (self.observe_slots is None) != (self.predict_slots is None):
+            raise InputError("give both observe_slots and predict_slots, which make one cycle of slots")
         if "warmup_slots" not in self.task.unused and self.warmup_slots >= self.slots:
             raise InputError(f"warmup_slots ({self.warmup_slots}) must be less than slots ({self.slots})")
 
@@ -280,6 +298,15 @@ class Settings(Checked):
             return sum(map(size_of, self.hierarchy))
         return self.num_wide if self.probe_codebook == "wide" else self.num_narrow
 
+    @property
+    def context_size(self) -> int:
+        """C, the number of values of side information at the end of an observation."""
+        return self.source.context_values if self.context else 0
+
+    def is_predicted(self, slot: Any) -> Any:
+        """Whether nothing is measured in these slots, counted from 0, because they lie in a prediction window."""
+        return in_prediction_window(slot, self.observe_slots or 1, self.predict_slots or 0)
+
     def is_changed(self, name: str) -> bool:
         """Whether a setting differs from its default."""
         return bool(getattr(self, name) != self.source.defaults.get(name, getattr(Settings, name)))
@@ -297,6 +324,8 @@ class Settings(Checked):
         unused = self.source.unused | self.task.unused | {"scenario"}
         if self.element_snr_db is not None:
             unused |= LINK_BUDGET
+        if not self.context:
+            unused |= OF_CONTEXT
         return {name: getattr(self, name) for name in options_of(self) if name not in unused}
 
 
@@ -323,6 +352,10 @@ def resolve(
     values = defaults | {name: value for name, value in before.items() if name not in changes} | given
     if "element_snr_db" in given:
         _refuse_link_budget(given.keys() & LINK_BUDGET)
+    if not values["context"]:
+        if names := sorted(given.keys() & OF_CONTEXT):
+            raise InputError(f"{names[0]} applies only with context=True")
+        values |= {name: defaults[name] for name in OF_CONTEXT}
     if given.keys() & FIRST_PROBES:
         values |= {name: given.get(name) for name in FIRST_PROBES}
     for name in ("antennas", "narrow_beams", "wide_beams"):

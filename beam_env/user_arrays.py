@@ -10,10 +10,10 @@ import numpy as np
 
 from beam_env.array import ORDERS, Array, Shape, shape_of, size_of, turned
 from beam_env.errors import InputError, shown
+from beam_env.positions import LARGEST_CONTEXT
 
 SIZE_LIMIT_BYTES = 2 * 2**30
 MOST_ANTENNAS = MOST_RECORDED_BEAMS = 1_024
-LARGEST_CONTEXT = 1e6
 SPLIT_WORDS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 # The axes that each kind of data may have, in the order in which they are put.
 AXES = {

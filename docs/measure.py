@@ -1,6 +1,8 @@
 """Measure the tables that need more than the package, into measured.json, from which `make docs` fills the pages.
 
 python docs/measure.py deepsense FOLDER   the .npy files of DeepSense 6G
+python docs/measure.py position FOLDER    the same, with the vehicle's position (an hour on one core)
+python docs/measure.py curve FILE         draw G_N against the position's error into this file
 python docs/measure.py sweeps FOLDER      the MATLAB files of Dou et al.
 python docs/measure.py rays FILE          the output of examples/sionna_street.py
 python docs/measure.py speed FILE         the output of `beam-align bench --full --json`
@@ -9,17 +11,28 @@ python docs/measure.py speed FILE         the output of `beam-align bench --full
 import json
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from beam_align.experiments import Result, evaluate, train
+from beam_align.experiments.report import plots
 from beam_align.experiments.scoring.intervals import Bootstrap
-from beam_env import ACCESS
+from beam_align.experiments.scoring.metrics import METRICS
+from beam_env import ACCESS, Recording, make_settings
 
 FILE = Path(__file__).with_name("measured.json")
 TIMED_AGENTS = ("power-ratio", "bayes-tracker", "ca-lstm", "ppo", "neural-tracker", "learned-probes")
+SPLIT_SEEDS = range(5)
+POSITION_ERRORS_M = (0, 0.5, 1, 2, 3, 5, 7, 10)
+# On DeepSense 1, 2, 3, 5 and 8: Morais et al., "Position Aided 60 GHz Beam Prediction Using Real-World Datasets".
+MORAIS_TOP1 = {
+    "position-knn": (0.495, 0.458, 0.289, 0.452, 0.401),
+    "position-mlp": (0.556, 0.489, 0.311, 0.431, 0.437),
+}
 Tables = dict[str, list[list[str]]]
 
 
@@ -51,6 +64,74 @@ def deepsense(folder: Path) -> Tables:
         access.append([agent, *(f"{r.metrics['loss_db']:.2f} ({r.metrics['probes_converged']:.1f})" for r in results)])
     access.append(["held-out passes", *(str(len(result.gain)) for result in results)])
     return {"deepsense": align, "deepsense_access": access}
+
+
+def _on_site(agent: str, file: Path, by_row: bool, keywords: dict[str, Any]) -> list[float]:
+    """Top-1 and the loss of an agent that is trained on one site. By row, each slot is an episode of its own."""
+    traces: Any = file
+    if by_row:
+        site = make_settings(traces=file, context=True).source.recording
+        traces = Recording(powers=site.values, unit="linear", axes="episode beam", context=site.context)
+    result = _trained(agent, traces=traces, device="cpu", **keywords)
+    return [result.metrics["top1"], result.metrics["loss_db"]]
+
+
+def position(folder: Path) -> Tables:
+    """What the position is worth on each DeepSense scenario, in the mean over several splits."""
+    files = sorted(folder.glob("scenario*_unit1_pwr_60ghz*.npy"))
+    names = [file.name.split("_")[0].removeprefix("scenario") for file in files]
+    cases = {
+        f"{agent}, by {'row' if by_row else 'pass'}": (agent, by_row, {"context": True})
+        for by_row in (False, True)
+        for agent in MORAIS_TOP1
+    }
+    for context in (False, True):
+        label = f"rsrp-tracker --budget 2, {'with' if context else 'without'} the position"
+        cases[label] = "rsrp-tracker", False, {"context": context, "budget": 2}
+    with ProcessPoolExecutor() as pool:
+        started = {
+            label: [
+                [pool.submit(_on_site, agent, file, by_row, keywords | {"split_seed": seed}) for seed in SPLIT_SEEDS]
+                for file in files
+            ]
+            for label, (agent, by_row, keywords) in cases.items()
+        }
+        means = {
+            label: np.mean([[run.result() for run in site] for site in runs], 1) for label, runs in started.items()
+        }
+    alone, tracked = [["Top-1 (loss in dB) on scenario", *names, "mean"]], [["loss in dB on scenario", *names, "mean"]]
+    for label, by_site in means.items():
+        by_site = [*by_site, by_site.mean(0)]
+        if label.startswith("position"):
+            alone.append([label, *(f"{top1:.3f} ({loss:.2f})" for top1, loss in by_site)])
+        else:
+            tracked.append([label, *(f"{loss:.3f}" for _, loss in by_site)])
+    for agent, published in MORAIS_TOP1.items():
+        alone.append(
+            [f"{agent}, by row, in Morais et al.", *(f"{top1:.3f}" for top1 in (*published, np.mean(published)))]
+        )
+    return {"position_alone": alone, "position_tracked": tracked}
+
+
+def _with_error(agent: str, noise_m: float) -> Result:
+    return _trained(agent, context=True, position_noise_m=noise_m, device="cpu")
+
+
+def curve(file: Path) -> Tables:
+    """G_N from the position alone, trained for each error, beside one sweep of the 16 wide beams."""
+    with ProcessPoolExecutor() as pool:
+        started = {agent: pool.map(partial(_with_error, agent), POSITION_ERRORS_M) for agent in MORAIS_TOP1}
+        results = {agent: list(runs) for agent, runs in started.items()}
+    for agent in ("matched-filter", "ca-lstm"):
+        results[f"{agent}, 16 probes"] = [evaluate(agent)] * len(POSITION_ERRORS_M)
+    lines = [["G_N with an error of", *(f"{error:g} m" for error in POSITION_ERRORS_M)]]
+    with plots.new_plot("Position error per coordinate (m)", METRICS["gain"].label) as axes:
+        for number, (name, points) in enumerate(results.items()):
+            means, *bounds = zip(*(Bootstrap(len(one.gain))([one.gain]).interval() for one in points), strict=True)
+            plots.curve(axes, POSITION_ERRORS_M, means, name, plots.line_style(number), bounds)
+            lines.append([name, *(f"{mean:.3f}" for mean in means)])
+    plots.save(axes, file)
+    return {"position_curve": lines}
 
 
 def sweeps(folder: Path) -> Tables:
@@ -88,6 +169,7 @@ def speed(file: Path) -> Tables:
 
 
 if __name__ == "__main__":
-    measured = {"deepsense": deepsense, "sweeps": sweeps, "rays": rays, "speed": speed}[sys.argv[1]](Path(sys.argv[2]))
+    makers = {maker.__name__: maker for maker in (deepsense, position, curve, sweeps, rays, speed)}
+    measured = makers[sys.argv[1]](Path(sys.argv[2]))
     kept = json.loads(FILE.read_bytes()) if FILE.exists() else {}
     FILE.write_text(json.dumps(kept | measured, indent=1) + "\n")

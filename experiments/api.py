@@ -142,7 +142,8 @@ def leaderboard(
         agents: a list, or a dictionary by the names to show; every built-in agent by default. Besides an agent, an
             entry may be a checkpoint's path, a `Result`, or a dictionary of `agent`, `checkpoint`, options and probing.
         env_id: the environment.
-        over: one setting, or `budget`, with its values. There is then one paired board for each value.
+        over: one setting, `budget` or an option of the agents, with its values. There is then one paired board for
+            each value. A row without that option is the same on all of them.
         runs: run folders whose stored results join the board.
         episodes: 512 by default; all held-out ones of a recording.
         seed: chooses the episodes.

@@ -60,7 +60,7 @@ def plain(value: Any) -> Any:
 
 
 def settings_record(settings: Settings) -> dict[str, Any]:
-    """The id, every setting in force, and the checksums of the data and of its split."""
+    """The id, every setting in force, and the checksums of the data, of its context and of its split."""
     values, recording = settings.in_force(), settings.source.recording
     if settings.num_first_probes is not None:
         usual = codebook.first_probes(settings.replace(num_first_probes=None))
@@ -74,6 +74,7 @@ def settings_record(settings: Settings) -> dict[str, Any]:
         "env_id": settings.env_id,
         "settings": plain(values),
         "data": data_checksum(settings),
+        "context_data": recording.context_checksum if recording is not None and settings.context else None,
         "splits": recording and split_checksum(recording, settings.split_seed),
     }
 
@@ -156,10 +157,12 @@ def find(digest: str, name: str, near: Path, checksum_of: Callable[[Path], str |
 
 def scenario_of(facts: Mapping[str, Any]) -> dict[str, Any]:
     """All that two results must share to be compared. The probing is each agent's own, unless it is fixed."""
-    free = READING | set(() if facts["settings"].get("fixed_probes") else PROBING)
+    free = READING | {"context_origin"} | set(() if facts["settings"].get("fixed_probes") else PROBING)
     settings = {name: value for name, value in facts["settings"].items() if name not in free}
     if facts["data"] and "channel" in settings:
         settings["channel"] = "function"  # which one it is, its checksum says better than its name
+    if facts.get("context_data"):
+        settings["context_data"] = facts["context_data"]
     return settings | {name: facts[name] for name in ("env_id", "seed", "episodes", "data", "trajectories")}
 
 
@@ -190,6 +193,8 @@ def differing(one: Mapping[str, Any], other: Mapping[str, Any], names: Iterable[
             continue
         if name == "data":
             found.append(f"data: the content of {data_name(other)} differs")
+        elif name == "context_data":
+            found.append(f"context: the side information of {data_name(other)} differs")
         elif name == "splits":
             found.append(f"splits: the passes of {data_name(other)} are split differently")
         elif name == "code":

@@ -31,6 +31,9 @@ _AGENTS: dict[str, dict[str, str]] = {
     "hold": {"align": "baselines.searches:Hold", "access": "agents.probing.access:GuessAndSearch"},
     "neighbour-search": {"align": "agents.probing.local:ProbeAround", "access": "baselines.access:NeighbourSearch"},
     "strongest": {"align": "baselines.one_shot:Strongest"},
+    "ekf": {"align": "baselines.kalman:ExtendedKalman"},
+    "ucb": {"align": "baselines.bandits:Ucb"},
+    "thompson": {"align": "baselines.bandits:Thompson"},
     "sampled-dnn": {"align": "agents.calibrated.agent:SampledDnn"},
     "cnn": {"align": "agents.calibrated.agent:CalibratedAgent"},
     "cnn-lstm": {"align": "agents.calibrated.agent:CnnLstm"},
@@ -56,6 +59,8 @@ _AGENTS: dict[str, dict[str, str]] = {
     "rsrp-interpolation": {"align": "agents.rsrp.interpolation:RsrpInterpolation"},
     "rsrp-mlp": {"align": "agents.rsrp.mlp:RsrpMlp"},
     "rsrp-tracker": {"align": "agents.rsrp.tracker:RsrpTracker"},
+    "position-knn": {"align": "agents.position.knn:PositionKnn"},
+    "position-mlp": {"align": "agents.position.mlp:PositionMlp"},
 }
 _SUPPLIED = ("settings", "user_probing")  # a constructor that has these arguments is given them; they are no options
 

@@ -13,11 +13,11 @@ import numpy as np
 from tqdm import tqdm
 
 from beam_align.agents.checkpoint import WEIGHTS_FILE, save_checkpoint, under
-from beam_align.agents.learner import PROGRESS_FILE, Training
+from beam_align.agents.learner import PROGRESS_FILE, Learner, Training
 from beam_align.experiments import records
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.runs.identity import OWN_PREFIX
-from beam_align.experiments.runs.loaded_agent import LoadedAgent, is_instance, loaded_agent_of, new_agent
+from beam_align.experiments.runs.loaded_agent import LoadedAgent, is_instance, loaded_agent_of, new_agent, with_origin
 from beam_align.experiments.runs.loading import read_checkpoint
 from beam_align.experiments.runs.run_folder import claim
 from beam_align.experiments.scoring import held_out
@@ -98,14 +98,20 @@ def prepare(plan: Plan, episodes: int | None = None) -> Prepared:
     given = {name: options.pop(name) for name in options_of(spec.recipe) if name in options}
     recipe = spec.recipe(**{name: value for name, value in given.items() if value is not None})
     torch.manual_seed(check_whole("seed", plan.seed, 0))
-    loaded = new_agent(plan.agent, plan.env_id, plan.env, options)
-    if before := loaded_agent_of(plan.agent):  # an instance that has been trained already
+    start = (
+        read_checkpoint(plan.init_from, plan.agent) if plan.init_from and plan.init_from != SHIPPED_WEIGHTS else None
+    )
+    before = loaded_agent_of(plan.agent)  # if it is an instance that has been trained already
+    tied = start.facts["tied_to"] if start else before.ties() if before else {}
+    loaded = new_agent(plan.agent, plan.env_id, with_origin(plan.env, tied), options)
+    if before:
         loaded.training_checksums, loaded.weights = before.training_checksums, before.weights
     loaded.attributes = getattr(plan.agent, _UNFINISHED, None) or loaded.attributes
     if plan.init_from:
-        path = loaded.shipped() if plan.init_from == SHIPPED_WEIGHTS else plan.init_from
-        loaded.restore(read_checkpoint(path, plan.agent), plan.init_from)
+        loaded.restore(start or read_checkpoint(loaded.shipped(), plan.agent), plan.init_from, to_train=True)
     settings = loaded.settings
+    if isinstance(loaded.agent, Learner):
+        loaded.agent.trained_with(settings.in_force())
     loaded.training_checksums = loaded.training_checksums | held_out.training_checksums(settings)
     for split in ("validation", "test") if has_validation(settings) else ("test",):
         choose_episodes(loaded, settings.replace(split=split), episodes, 0)
@@ -143,7 +149,7 @@ def train(
         stored = loaded
         if not is_instance(plan.agent):
             options = loaded.options | {"budget": loaded.budget or loaded.options.get("budget")}
-            stored = new_agent(plan.agent, plan.env_id, plan.env, options)
+            stored = new_agent(plan.agent, plan.env_id, plan.env | loaded.context_origin, options)
         stored.budget, stored.code = loaded.budget, loaded.code
         stored.restore(read_checkpoint(folder), folder)
         stored.marked_agent()

@@ -11,14 +11,16 @@ from torch import Tensor
 
 from beam_align.agents.base import OptionSet, StateFields
 from beam_align.agents.brnn.network import CELLS, LAYERS, BrnnNetwork
+from beam_align.agents.cost import network_cost
 from beam_align.agents.learner import Training, beams_of
 from beam_align.agents.probing.access import GuessAndSearch
 from beam_align.agents.probing.local import ProbeAround
 from beam_align.agents.training.episodes import TrainingEpisodes
-from beam_align.agents.training.fitting import NetworkLearner, check_step_size, low_precision, network_cost
+from beam_align.agents.training.fitting import NetworkLearner, check_step_size, low_precision
 from beam_env import InputError
 from beam_env.fields import option, with_default
 from beam_env.observation import AccessObservation, AlignObservation
+from beam_env.settings import NO_WINDOWS
 from beam_env.sources.recorded import has_validation
 
 SLOTS_PER_COLLECTION = 25_000
@@ -42,7 +44,7 @@ class Brnn(NetworkLearner):
 
     needs_array = False
     tied_options = ("head", "window", "readout")
-    predicts = True
+    uses_network = True
 
     def build(self) -> None:
         super().build()
@@ -55,7 +57,7 @@ class Brnn(NetworkLearner):
         return {name: beams_of(self.settings)[name] for name in ("task", "narrow_beams", "serve_codebook")}
 
     def cost(self) -> dict[str, int]:
-        return network_cost([self.network], lambda: self.network(torch.ones(1, self.options.window)))
+        return network_cost(lambda: self.network(torch.ones(1, self.options.window)))
 
     def state_fields(self) -> StateFields:
         return [*super().state_fields(), ("history", np.int16, (self.options.window,))]
@@ -64,7 +66,7 @@ class Brnn(NetworkLearner):
         """Add the beam just found to the history of these rows, and predict its next place where `needed`."""
         window = state["history"][rows] = np.column_stack([state["history"][rows, 1:], self.column[beam] + 1])
         guess = self.served.places[beam]
-        if self.predicts and np.any(needed):
+        if self.uses_network and np.any(needed):
             with torch.inference_mode():
                 guess[needed, 1] = self.network.predict(self.tensor(window[needed])).cpu().numpy()
         return guess
@@ -72,7 +74,8 @@ class Brnn(NetworkLearner):
     def searcher(self) -> Any:
         """The agent without its network: it starts each search from the last beam."""
         searcher = copy(self)
-        searcher.predicts = False
+        searcher.uses_network = False
+        searcher.settings = self.settings.replace(**NO_WINDOWS)
         return searcher
 
     def train(self, run: Training) -> None:
@@ -80,9 +83,10 @@ class Brnn(NetworkLearner):
         recipe = run.recipe
         check_step_size(recipe.batch_size * self.options.window * LAYERS * CELLS * 64)
         rows = max(SLOTS_PER_COLLECTION // self.settings.slots, 1)
-        episodes = TrainingEpisodes(self.settings, run, rows)
+        settings = self.searcher().settings
+        episodes = TrainingEpisodes(settings, run, rows)
         validates = has_validation(self.settings)
-        checked = self._windows(TrainingEpisodes(self.settings, run, rows, "validation" if validates else "train"), 0)
+        checked = self._windows(TrainingEpisodes(settings, run, rows, "validation" if validates else "train"), 0)
         spread = np.linspace(0, len(checked[0]) - 1, min(len(checked[0]), VALIDATION_WINDOWS)).astype(int)
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
@@ -141,16 +145,33 @@ class BrnnAccess(Brnn, GuessAndSearch):
 
 
 class BrnnAlign(Brnn, ProbeAround):
-    """Our adaptation to beam alignment: it probes around its prediction from a short, masked window."""
+    """Our adaptation to beam alignment: it probes around its prediction from a short, masked window.
+
+    In a prediction window it serves its prediction, which then joins the history as if it had been found.
+    """
 
     class Options(Brnn.Options, ProbeAround.Options):
         window: int = with_default(Brnn.Options, "window", 8)
         readout: Readout = with_default(Brnn.Options, "readout", "last-position")
         budget: int = with_default(ProbeAround.Options, "budget", 6)
 
+    predicts_ahead = True
+
     def build(self) -> None:
         super().build()
         self.variant = "-wide" if self.wide else ""
 
+    def state_fields(self) -> StateFields:
+        return [*super().state_fields(), ("expected", np.float32, (2,))]
+
+    def best_beam(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
+        expected = self.served.distances(state["expected"]).argmin(-1) if self.settings.predict_slots else 0
+        state["beam"] = np.where(
+            self.settings.is_predicted(observation.slot), expected, super().best_beam(observation, state)
+        )
+        return state["beam"]
+
     def guess(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
-        return self.remember_and_predict(state, np.arange(len(state)), state["beam"], np.ones(len(state), bool))
+        rows = np.arange(len(state))
+        state["expected"] = place = self.remember_and_predict(state, rows, state["beam"], np.ones(len(rows), bool))
+        return place

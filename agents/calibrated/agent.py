@@ -21,6 +21,7 @@ from beam_env.blas import product
 from beam_env.codebook import highest
 from beam_env.fields import option
 from beam_env.observation import align_action, read_align
+from beam_env.settings import NO_WINDOWS
 
 PAPER_EPISODES = 16_384  # 80% of 20,480
 PAPER_EPOCHS = 80
@@ -101,6 +102,8 @@ class CalibratedAgent(NetworkLearner):
         if early and not self.attention:
             raise InputError("attention=before-pooling needs channel attention, which only the ca- agents have")
         self.plain = s if s.rounds == 1 else s.replace(probe_codebook="wide", rounds=None)  # without refinement
+        if not self.recurrent:  # it holds its beam through a prediction window, and has nothing to learn there
+            self.plain = self.plain.replace(**NO_WINDOWS)
         self.columns = np.flatnonzero(self.first_probes)
         if not len(self.columns):
             raise InputError("it needs at least one beam in first_probes")
@@ -220,7 +223,7 @@ class AdaptiveAgent(CalibratedAgent):
         budget: int = budget_option(7)
 
     refines_first_slot = False  # the full sweep is all that a budget allows there
-    recurrent = True
+    recurrent = learns_to_predict = True
     uses_mpc = False
 
     def user_beams(self) -> Probing:
@@ -257,7 +260,7 @@ class SampledDnn(CalibratedAgent):
 class CnnLstm(CalibratedAgent):
     """The CNN, followed by an LSTM over the slots."""
 
-    recurrent = True
+    recurrent = learns_to_predict = True
 
 
 class CaLstm(CnnLstm):

@@ -11,8 +11,9 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from beam_align.agents.base import OptionSet, Probing, StateFields
 from beam_align.agents.checkpoint import prefixed, under
+from beam_align.agents.cost import network_cost
 from beam_align.agents.learner import Learner, Training, probes_of
-from beam_align.agents.training.fitting import from_arrays, network_cost, progress_arrays, restore_progress, to_arrays
+from beam_align.agents.training.fitting import from_arrays, progress_arrays, restore_progress, to_arrays
 from beam_align.agents.vec_env import BeamVecEnv
 from beam_env import Settings
 from beam_env.encoding import BeamEncoding, Encoding
@@ -41,6 +42,7 @@ class RlAgent(Learner):
 
     algorithm: ClassVar[Any]
     policy_name = "MlpPolicy"
+    reads_context = predicts_ahead = True
 
     def choose_probing(self, settings: Settings) -> Probing:
         return self.user_beams()
@@ -49,7 +51,7 @@ class RlAgent(Learner):
         return super().tied_settings() | probes_of(self.settings, "wide")
 
     def cost(self) -> dict[str, int]:
-        return network_cost([self.policy], self.blank_decision)
+        return network_cost(self.blank_decision)
 
     def build(self) -> None:
         self.encoding = encoding = self.make_encoding()

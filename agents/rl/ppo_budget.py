@@ -13,7 +13,6 @@ from beam_align.agents.learner import Training
 from beam_align.agents.rl.policies import Ppo, RlAgent
 from beam_align.agents.trackers.network import LEVELS
 from beam_align.agents.trackers.neural import PlainTracker
-from beam_align.agents.training.fitting import network_cost
 from beam_align.agents.training.probing_policy import Prediction
 from beam_env import InputError, Settings
 from beam_env.fields import option, with_default
@@ -73,6 +72,7 @@ class PpoBudget(Ppo):
         tracker: str | None = option(None, "a checkpoint of neural-tracker on the wide track; the shipped one if unset")
 
     needs_line = True
+    reads_context = False
 
     def choose_probing(self, settings: Settings) -> Probing:
         return {"probe_codebook": "wide"}
@@ -81,9 +81,6 @@ class PpoBudget(Ppo):
         self.tracker = PlainTracker(self.settings, user_probing={"probe_codebook": "wide"})
         self.has_tracker = False
         super().build()
-
-    def cost(self) -> dict[str, int]:
-        return network_cost([self.policy, self.tracker.network], self.blank_decision)
 
     def make_encoding(self) -> BudgetEncoding:
         return BudgetEncoding(self.tracker, self.options.budget)

@@ -11,6 +11,7 @@ from beam_env.array import shape_of
 from beam_env.blas import product
 from beam_env.fields import option
 from beam_env.observation import AlignObservation, read_align
+from beam_env.settings import NO_WINDOWS
 
 
 class RsrpInterpolation(PowerLearner, FixedSweep):
@@ -47,7 +48,7 @@ class RsrpInterpolation(PowerLearner, FixedSweep):
         self.load({"probes": product(x.T, x) / len(x), "served": product(x.T, y) / len(x)})
 
     def train(self, run: Training) -> None:
-        every = self.settings.replace(first_probes=range(self.settings.probe_beams))
+        every = self.settings.replace(first_probes=range(self.settings.probe_beams), **NO_WINDOWS)
         episodes = TrainingEpisodes(every, run, max(run.recipe.samples // every.slots, 1))
         data = episodes.swept(episodes.numbers(0)[: episodes.count])
         played = data.gains.any(-1)

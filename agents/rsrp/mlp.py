@@ -1,7 +1,8 @@
 """`rsrp-mlp`: spatial beam prediction from one report, BM-Case1 of TR 38.843."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from beam_env import SCENARIOS, InputError
 from beam_env.codebook import highest
 from beam_env.fields import option
 from beam_env.observation import AlignObservation, align_action, read_align
+from beam_env.settings import NO_WINDOWS
 
 LABEL_SHARPNESS = 8.0
 BATCHES_PER_COLLECTION = 32
@@ -36,15 +38,30 @@ class RsrpMlp(PowerLearner, FixedSweep, NetworkLearner):
         varied: bool = option(False, "train on the Set B of bm-case1-8 too, as the shipped weights were")
 
     tied_options = ("hidden",)
+    reads_context = True
 
     def build(self) -> None:
-        sizes = [3 * self.settings.probe_beams + 1, *self.options.hidden]
+        s = self.settings
+        sizes = [3 * s.probe_beams + 1, *self.options.hidden]
         layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.GELU())]
-        self.network = nn.Sequential(PowerFeatures(), *layers, nn.Linear(sizes[-1], self.settings.num_narrow)).eval()
+        features = PowerFeatures(s.context_size, sizes[1])
+        self.network = nn.Sequential(features, *layers, nn.Linear(sizes[-1], s.num_narrow)).eval()
+
+    def trained_with(self, settings: Mapping[str, Any]) -> None:
+        """In a prediction window it holds its last beam, unless it has learned to serve from the context there."""
+        self.predicts_ahead = bool(settings.get("predict_slots") and settings.get("context"))
+
+    def _logits(self, report: Tensor, context: np.ndarray) -> Tensor:
+        features, first, *others = self.network
+        layer = features.add_context(first(report), context)
+        for module in others:
+            layer = module(layer)
+        return layer
 
     def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            return np.where(self.allowed(observation), self.network(observation).numpy(), -1e9)
+            logits = self._logits(self.network[0](observation), observation.context)
+        return np.where(self.allowed(observation), logits.numpy(), -1e9)
 
     def train(self, run: Training) -> None:
         recipe, s, features = run.recipe, self.settings, self.network[0]
@@ -55,17 +72,20 @@ class RsrpMlp(PowerLearner, FixedSweep, NetworkLearner):
             if s.probe_beams <= max(beams):
                 raise InputError("--varied is for the beams of BeamAlign3GPP-v0")
             sparse = np.isin(np.arange(s.probe_beams), beams)
-        free = s.replace(fixed_probes=False, slots=SLOTS if is_simulated(s) else s.slots)
+        free = s.replace(fixed_probes=False, slots=SLOTS if is_simulated(s) and not self.predicts_ahead else s.slots)
+        if not self.predicts_ahead:
+            free = free.replace(**NO_WINDOWS)
         samples = recipe.batch_size * min(BATCHES_PER_COLLECTION, recipe.steps)
         episodes = TrainingEpisodes(free, run, max(samples // free.slots, 1))
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
             steps = list(episodes.played(_AnySetB(self.first_probes, sparse, rng), episodes.numbers(step)))
-            inputs = features(read_align(np.concatenate([one.obs[one.scored] for one in steps]), free))
+            observation = read_align(np.concatenate([one.obs[one.scored] for one in steps]), free)
+            reports = features(observation)
             labels = self.tensor(np.concatenate([one.labels[one.scored] for one in steps]))
             for batch in rng.integers(len(labels), size=(2 * BATCHES_PER_COLLECTION, recipe.batch_size)):
                 with low_precision(self.device):
-                    logits = self.network[1:](inputs[batch])
+                    logits = self._logits(reports[batch], observation.context[batch])
                 yield soft_cross_entropy(logits, labels[batch], sharpness).mean()
 
         self.fit(run, losses)

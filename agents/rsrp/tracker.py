@@ -26,9 +26,9 @@ SCALARS = 3
 class PowerNetwork(nn.Module):
     """Two layers read the report, a gated memory keeps the past, and one more layer joins them."""
 
-    def __init__(self, probes: int, beams: int, width: int) -> None:
+    def __init__(self, probes: int, beams: int, width: int, context_size: int) -> None:
         super().__init__()
-        self.features, self.dropout = PowerFeatures(), nn.Dropout(0.0)
+        self.features, self.dropout = PowerFeatures(context_size, width), nn.Dropout(0.0)
         self.read = nn.Sequential(nn.Linear(3 * probes + 1 + SCALARS, width), nn.GELU())
         self.mix = nn.Sequential(nn.Linear(2 * width, width), nn.GELU())
         self.update = nn.Linear(width, 2 * width)
@@ -43,7 +43,8 @@ class PowerNetwork(nn.Module):
     def forward(self, observation: AlignObservation, scalars: Tensor, memory: Tensor) -> tuple[Prediction, Tensor]:
         """One slot, with memory [batch, width]."""
         report = self.features(observation)
-        evidence = self.read(torch.cat([report, scalars], -1))
+        linear, activation = self.read
+        evidence = activation(self.features.add_context(linear(torch.cat([report, scalars], -1)), observation.context))
         mixed = self.mix(self.dropout(torch.cat([evidence, memory.to(evidence.dtype)], -1)))
         gate, candidate = self.update(mixed).float().chunk(2, -1)
         memory = torch.lerp(memory, candidate.tanh(), gate.sigmoid())
@@ -68,6 +69,7 @@ class RsrpTracker(PowerLearner, ProbingLearner):
         varied: bool = option(False, "train with free and fixed probes and delays of 0 to 8, like the shipped weights")
 
     tied_options = ("width",)
+    reads_context = learns_to_predict = True
     typical_counts = (2, 3, 4, 4, 4, 4, 6, 8, 12)
 
     def choose_probing(self, settings: Settings) -> Probing:
@@ -84,7 +86,7 @@ class RsrpTracker(PowerLearner, ProbingLearner):
             overlap = np.abs(self.served.weights.conj().T @ self.probed.weights) ** 2
         self.overlap = torch.tensor(overlap / overlap.max(), dtype=torch.float32)
         if not hasattr(self, "network"):
-            self.network = PowerNetwork(s.probe_beams, s.num_narrow, self.options.width).eval()
+            self.network = PowerNetwork(s.probe_beams, s.num_narrow, self.options.width, s.context_size).eval()
 
     def state_fields(self) -> StateFields:
         return [("memory", np.float32, (self.options.width,)), self.scores_field()]

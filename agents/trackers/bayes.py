@@ -22,7 +22,7 @@ class BayesTracker(BuiltIn):
     class Options(Budgeted):
         eagerness: float = option(1.1, "without a budget: the G_N that covering the whole belief is worth", 0, 1_000)
 
-    needs_line = True
+    needs_line = predicts_ahead = True
 
     def choose_probing(self, settings: Settings) -> Probing:
         return {"probe_codebook": "hierarchical"} | self.user_beams()

@@ -53,6 +53,7 @@ class LearnedProbes(FixedSweep, fitting.NetworkLearner):
         lr: float = option(1e-2, "peak learning rate of the tracker", 1e-12, 1e38)
 
     tied_options = ("budget", "width")
+    predicts_ahead = True
 
     def choose_probing(self, settings: Settings) -> Probing:
         if not settings.source.has_channels:
@@ -132,6 +133,10 @@ class LearnedProbes(FixedSweep, fitting.NetworkLearner):
         weights = beams_of_phases(self._phases(), self.settings.phase_bits)
         slot = torch.arange(slots, device=self.device).repeat_interleave(batch)
         observation = observe(channels.flatten(0, 1), weights, self.settings, slot)
+        if self.settings.predict_slots:
+            heard = ~self.settings.is_predicted(slot)
+            signal, measured = observation.signal * heard[:, None], observation.measured * heard[:, None]
+            observation = Measured(signal, measured, observation.level_db * heard, slot)
         features = self._features(observation, self.cells.patterns(weights))
         memory, logits = self.tensor(self.initial_state(batch)["memory"]), []
         with fitting.low_precision(self.device):

@@ -54,7 +54,7 @@ class NeuralTracker(ProbingLearner):
         lr: float = option(5e-3, "peak learning rate", 1e-12, 1e38)
         varied: bool = option(False, "train on many arrays, powers, speeds and channels, as the shipped weights were")
 
-    needs_line = True
+    needs_line = predicts_ahead = True
     has_filter, num_features = False, FEATURES
     sweeps: dict[str, np.ndarray] = {}  # noqa: RUF012 - phases [elements, beams] by "elements.phase" or ".power"
 

@@ -10,6 +10,7 @@ from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_env import InputError, Settings
 from beam_env.fields import option
 from beam_env.observation import align_action, decibels, read_align
+from beam_env.settings import NO_WINDOWS
 
 MOST_STATES = 8_192
 NEIGHBOURS = 12
@@ -29,7 +30,7 @@ class SiteTracker(Learner):
         level_spread_db: float = option(0.5, "how far all of a slot's powers shift together", 0.001, 100)
 
     needs_array = False
-    keeps_training_rows = True
+    keeps_training_rows = predicts_ahead = True
 
     def choose_probing(self, settings: Settings) -> Probing:
         if settings.source.has_array or not settings.source.has_gains:
@@ -41,7 +42,7 @@ class SiteTracker(Learner):
 
     def train(self, run: Training) -> None:
         """Scan every slot of the training passes, and keep what was measured."""
-        episodes = TrainingEpisodes(self.settings, run, 1)
+        episodes = TrainingEpisodes(self.settings.replace(**NO_WINDOWS), run, 1)
         data = episodes.swept(np.arange(min(episodes.count or 0, MOST_STATES)))
         kept = np.arange(data.obs.shape[1]) < data.lengths[:, None]
         powers, passes = self._powers_db(data.obs[kept][:MOST_STATES])[0], np.nonzero(kept)[0][:MOST_STATES]

@@ -1,5 +1,6 @@
 """The episodes of the built-in learners. They are numbered, so that a resumed run gets the same ones."""
 
+import itertools
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -10,8 +11,12 @@ from beam_align.agents.learner import Training
 from beam_align.agents.play import Step, play
 from beam_env import Settings
 from beam_env.datasets import Dataset, gather
+from beam_env.observation import read_align
+from beam_env.settings import NO_WINDOWS
 from beam_env.sources.base import Simulator
 from beam_env.vector import LinkVectorEnv, make_batch
+
+SLOTS_AT_ONCE = 20_000
 
 
 def is_simulated(settings: Settings) -> bool:
@@ -68,9 +73,30 @@ class TrainingEpisodes:
             start = rng.integers(episodes.slots[first] - kept[first] + 1)[which, None]
             steps = np.minimum(np.arange(kept.max() + delay), kept[:, None] + delay - 1)
             steps = np.where((rng.random(len(first)) < 0.5)[which, None], steps, steps[:, -1:] - steps)
-            for array in (episodes.response, episodes.gains):
+            for array in (episodes.response, episodes.gains, episodes.context):
                 array[:, : steps.shape[1]] = array[link.all_rows[:, None], start + steps]
             episodes.slots[:] = kept
         obs = link.new_obs()
         link.start_episodes(link.all_rows, obs)
         return obs
+
+
+def training_slots(settings: Settings, run: Training, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The context [slots, C] and the gains [slots, N] of at most so many training slots."""
+    # Short simulated episodes give many users, whose places cover the site.
+    settings = settings.replace(
+        **NO_WINDOWS, slots=min(settings.slots, 10) if is_simulated(settings) else settings.slots
+    )
+    episodes = TrainingEpisodes(settings, run, max(SLOTS_AT_ONCE // settings.slots, 1))
+    context, gains, count = [], [], 0
+    for batch in itertools.count():
+        numbers = episodes.numbers(batch)
+        numbers = numbers[numbers < (episodes.count or np.inf)][: most - count]
+        if count >= most or not len(numbers):
+            break
+        data = episodes.swept(numbers)
+        played = data.gains.any(-1)
+        context.append(read_align(data.obs, settings).context[played])
+        gains.append(data.gains[played])
+        count += int(played.sum())
+    return np.concatenate(context)[:most], np.concatenate(gains)[:most]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from beam_align.agents.checkpoint import prefixed, under
+from beam_align.agents.cost import network_cost
 from beam_align.agents.learner import Learner, Training
 from beam_align.agents.training.muon import Muon
 from beam_env import InputError
@@ -98,25 +99,6 @@ def soft_cross_entropy(logits: Tensor, gains: Tensor, sharpness: float = 1.0) ->
     return -(labels * logits.float().log_softmax(-1)).sum(-1) / labels.sum(-1).clamp(min=1e-9)
 
 
-def network_cost(networks: list[nn.Module], decide: Callable[[], Any]) -> dict[str, int]:
-    """`parameters` and `flops` of the layers that `decide` uses. A multiply-add in a weight matrix counts as two."""
-    used: dict[nn.Module, int] = {}
-
-    def count(layer: nn.Module, inputs: Any, output: Any) -> None:
-        matrices = sum(weight.numel() for weight in layer.parameters(recurse=False) if weight.ndim > 1)
-        used[layer] = used.get(layer, 0) + 2 * matrices * (inputs[0].numel() // inputs[0].shape[-1])
-
-    layers = [layer for network in networks for layer in network.modules() if list(layer.parameters(recurse=False))]
-    hooks = [layer.register_forward_hook(count) for layer in layers]
-    try:
-        with torch.inference_mode():
-            decide()
-    finally:
-        for hook in hooks:
-            hook.remove()
-    return {"parameters": sum(p.numel() for layer in used for p in layer.parameters()), "flops": sum(used.values())}
-
-
 class NetworkLearner(Learner):
     """A learner whose weights are one torch network."""
 
@@ -128,13 +110,15 @@ class NetworkLearner(Learner):
         return next(self.network.parameters()).device
 
     def cost(self) -> dict[str, int]:
-        return network_cost([self.network], self.blank_decision)
+        return network_cost(self.blank_decision)
 
     def weights(self) -> dict[str, np.ndarray]:
         return to_arrays(self.network)
 
     def load(self, weights: dict[str, np.ndarray]) -> None:
-        from_arrays(self.network, weights)
+        # Weights that were trained without the context leave its input at zero.
+        fresh = {name: array for name, array in to_arrays(self.network).items() if ".context." in name}
+        from_arrays(self.network, (fresh if self.reads_context else {}) | weights)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """A NumPy array as float32 on the network's device."""

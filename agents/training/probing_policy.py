@@ -131,12 +131,14 @@ class ProbingLearner(NetworkLearner):
         envs, state = episodes.envs, self.initial_state(len(obs))
         typical = np.tile(rng.choice(self.typical_counts, len(obs) // 2), 2)
         memory, predictions, labels, draws = self.tensor(state["memory"]), [], [], []
-        for _ in range(envs.link.episodes.slots.max()):
+        for slot in range(envs.link.episodes.slots.max()):
             with low_precision(self.device):
                 prediction, memory = self.advance(obs, state, memory)
             predictions.append(prediction)
             labels.append(envs.beam_gains() * ~envs.link.over()[:, None])
             draws.append(self.explore(prediction, typical, rng))
+            if self.settings.is_predicted(slot + 1):  # its probes are neither measured nor charged
+                draws[-1] = Exploration(draws[-1].action, 0 * draws[-1].log_chance, 0 * typical)
             obs = envs.step(draws[-1].action)[0]
         serve, forecast, _, worth = (torch.stack(part) for part in zip(*predictions, strict=True))
         gains = self.tensor(np.stack(labels))

@@ -23,6 +23,7 @@ from beam_env.kernels.layout import (
 from beam_env.kernels.link import (
     end_slot,
     first_invalid,
+    in_prediction_window,
     noise_key_of,
     observe_signal,
     reward,
@@ -37,6 +38,8 @@ def _measure(
     received: np.ndarray,
 ) -> None:  # fmt: skip
     """Measure the flagged beams of one row in its current round, and count them. A later round costs one probe more."""
+    if rules.predict_slots and in_prediction_window(cursor[SLOT], rules.observe_slots, rules.predict_slots):
+        return
     noise_key = noise_key_of(key, cursor[SLOT], cursor[ROUND])
     count = 0
     for beam in range(len(received)):

@@ -6,7 +6,7 @@ from beam_env.kernels.arithmetic import multiply_add
 from beam_env.kernels.compiling import kernel
 
 # The independent streams of one episode.
-USER, CLUSTER, SCATTERER, SHADOW, CARRIER, BLOCKAGE, NOISE = range(7)
+USER, CLUSTER, SCATTERER, SHADOW, CARRIER, BLOCKAGE, NOISE, POSITION_ERROR = range(8)
 
 
 @kernel
@@ -70,3 +70,12 @@ def draw_uniforms(keys: np.ndarray, stream: int, out: np.ndarray) -> None:
     for row in range(len(keys)):
         for counter in range(out.shape[1]):
             out[row, counter] = uniform(derive(keys[row], stream), counter)
+
+
+@kernel
+def draw_normals(keys: np.ndarray, stream: int, out: np.ndarray) -> None:
+    """Fill each row of `out` [rows, draws, 2] with N(0, 1) numbers: the first draws of one stream of its key."""
+    for row in range(len(keys)):
+        for counter in range(out.shape[1]):
+            real, imag = complex_normal(derive(keys[row], stream), counter)
+            out[row, counter, 0], out[row, counter, 1] = np.sqrt(2) * real, np.sqrt(2) * imag

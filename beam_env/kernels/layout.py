@@ -1,11 +1,13 @@
-"""The indices into the arrays that the link's kernels share with Python, and the formula of the reward."""
+"""The indices into the arrays that the link's kernels share with Python, and the formulas that both use."""
 
 from typing import Any
 
-# An observation is a few blocks of P values, and then scalars. The first two scalars are the same in both tasks.
+# An observation is a few blocks of P values, and then scalars, and last the context if that is on.
+# The first two scalars are the same in both tasks.
 ALIGN_BLOCKS, ACCESS_BLOCKS = 3, 2
 LEVEL, SLOTS_DONE, ROUNDS_DONE = range(3)
 TRIES_DONE, LAST_BEAM, LAST_LEVEL = range(2, 5)
+ALIGN_SCALARS, ACCESS_SCALARS = 3, 5
 LEVEL_SCALE_DB = 40.0
 LEVEL_LIMIT = 5.0
 
@@ -18,3 +20,8 @@ REWARD, GAIN, CHARGED, SCORED = range(4)
 def reward(gain: Any, probes: Any, probe_cost: float) -> Any:
     """G_N minus the cost of the probes."""
     return gain - probe_cost * probes
+
+
+def in_prediction_window(slot: Any, observe_slots: int, predict_slots: int) -> Any:
+    """Whether a slot, counted from 0, lies in the part of its cycle in which nothing is measured."""
+    return slot % (observe_slots + predict_slots) >= observe_slots

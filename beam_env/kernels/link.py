@@ -20,6 +20,7 @@ UNMEASURED = np.nan
 RSRP_LOWEST_DBM, RSRP_HIGHEST_DBM, RSRP_STEP_DB, RSRP_SPAN_DB = -140.0, -44.0, 2.0, 32.0
 
 reward = kernel(layout.reward)
+in_prediction_window = kernel(layout.in_prediction_window)
 
 
 @kernel
@@ -113,6 +114,15 @@ def observe_signal(rules: Any, received: np.ndarray, signal: np.ndarray, flags: 
         else:
             signal[beam] = np.sqrt(power_of(received[beam])) * scale
     return scaled_level(reported_db(rules, peak)) if count and rules.has_level else 0.0
+
+
+@kernel
+def observe_context(rows: np.ndarray, cursor: np.ndarray, context: np.ndarray, obs: np.ndarray) -> None:
+    """End these rows of obs with the context [rows, slots, C] of their current slots."""
+    first = obs.shape[1] - context.shape[2]
+    for row in rows:
+        for value in range(context.shape[2]):
+            obs[row, first + value] = context[row, cursor[row, SLOT], value]
 
 
 @kernel

@@ -52,6 +52,13 @@ def draw_track(key: int, site: Any, track: np.ndarray) -> None:
 
 
 @kernel
+def draw_tracks(sites: np.ndarray, keys: np.ndarray, tracks: np.ndarray) -> None:
+    """Fill tracks [episodes, slots, 4] for the episodes with these keys."""
+    for row in range(len(keys)):
+        draw_track(keys[row], sites[0], tracks[row])
+
+
+@kernel
 def _keep_in_range(site: Any, speed: float, acceleration: float, step_s: float) -> tuple[float, float]:
     """The acceleration, reversed at either end of the range of speeds, and the speed after one step."""
     if speed >= site.fastest_mps:

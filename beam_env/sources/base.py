@@ -6,6 +6,9 @@ import numpy as np
 
 from beam_env.errors import InputError, check_whole
 from beam_env.kernels.compiling import in_parallel
+from beam_env.kernels.draws import POSITION_ERROR, draw_normals
+from beam_env.kernels.motion import BLOCKED, X, Y
+from beam_env.positions import LARGEST_CONTEXT
 from beam_env.settings import Settings
 
 MOST_SLOTS = 200_000_000
@@ -23,6 +26,7 @@ class Episodes(NamedTuple):
     gains: np.ndarray  # float32 [rows, T, N] G_N of each narrow beam; exactly 1 for the best
     best: np.ndarray  # float32 [rows, T] power of the best narrow beam over that of the noise
     channels: np.ndarray  # complex64 [rows, T, taps, antennas] over the noise's amplitude; 0 rows unless asked for
+    context: np.ndarray  # float32 [rows, T, C] the side information; C is 0 unless the setting `context` is on
 
 
 def new_episodes(settings: Settings, rows: int, taps: int | None, with_channels: bool) -> Episodes:
@@ -37,6 +41,7 @@ def new_episodes(settings: Settings, rows: int, taps: int | None, with_channels:
         gains=np.zeros((rows, slots, settings.num_narrow), np.float32),
         best=np.zeros((rows, slots), np.float32),
         channels=np.zeros((rows if with_channels else 0, slots, taps or 1, settings.num_antennas), np.complex64),
+        context=np.zeros((rows, slots, settings.context_size), np.float32),
     )
 
 
@@ -96,6 +101,10 @@ class Source:
         """The geometry of one slot of the episode with this key, if the source knows it."""
         return None
 
+    def truth(self, keys: np.ndarray) -> dict[str, np.ndarray]:
+        """What it knows of the episodes with these keys, and no agent may see. `Dataset.truth` describes it."""
+        return {}
+
     def choose(self, episodes: int | None, seed: int, excluded: np.ndarray | None = None) -> ChosenEpisodes:
         """At most `episodes` episodes to score. `excluded` flags those of a recording that may not be scored."""
         s = self.settings
@@ -125,6 +134,35 @@ class Simulator(Source):
         """Run the kernel on these rows."""
         raise NotImplementedError
 
+    def draw_tracks(self, keys: np.ndarray, tracks: np.ndarray) -> None:
+        """Run the kernel behind `tracks`."""
+        raise NotImplementedError
+
+    def tracks(self, keys: np.ndarray, slots: int) -> np.ndarray:
+        """[episodes, slots, 4]: the user's x, y and heading in turns, and whether it lacks a line of sight."""
+        tracks = np.empty((len(keys), slots, BLOCKED + 1))
+        self.draw_tracks(keys, tracks)
+        return tracks
+
+    def azimuths(self, tracks: np.ndarray) -> np.ndarray:
+        """The azimuth of the direct path at the array whose beams are played, in radians from its broadside."""
+        return np.arctan2(tracks[..., Y], tracks[..., X])
+
+    def truth(self, keys: np.ndarray) -> dict[str, np.ndarray]:
+        tracks = self.tracks(keys, self.settings.slots)
+        return {
+            "position_m": tracks[..., [X, Y]].astype(np.float32),
+            "azimuth_deg": np.degrees(self.azimuths(tracks)).astype(np.float32),
+            "line_of_sight": tracks[..., BLOCKED] == 0,
+        }
+
+    def _reported_positions(self, keys: np.ndarray, slots: int) -> np.ndarray:
+        """The user's x and y [episodes, slots, 2], with a new error in each slot."""
+        errors = np.empty((len(keys), slots, 2))
+        draw_normals(keys, POSITION_ERROR, errors)
+        positions = self.tracks(keys, slots)[..., :2] + self.settings.position_noise_m * errors
+        return positions.clip(-LARGEST_CONTEXT, LARGEST_CONTEXT)
+
     def fill(self, episodes: Episodes, rows: np.ndarray) -> None:
         def work(part: np.ndarray) -> None:
             try:
@@ -136,6 +174,8 @@ class Simulator(Source):
             else:
                 self._simulate_at_element_snr(self.settings.element_snr_db, memory, episodes, part)
             self._idle_memory.append(memory)
+            if self.settings.context:
+                episodes.context[part] = self._reported_positions(episodes.key[part], episodes.gains.shape[1])
 
         in_parallel(work, rows, self.slots_worth_a_thread // episodes.gains.shape[1])
 

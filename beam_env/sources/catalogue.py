@@ -16,6 +16,10 @@ _WIDEBAND: dict[str, Any] = {
     "supported": {"measurement": ("power", "rsrp")},
     "reasons": {"measurement": "a wideband power has no phase"},
 }
+_NO_CONTEXT = (
+    "no side information was found in it: a table needs a latitude and a longitude, or trace_columns "
+    "context=NAME+NAME; DeepSense needs its unit2_loc; a Recording needs context="
+)
 _CHOSEN = "only make_settings can choose another source"
 COST = SourceCapabilities()
 TR38901 = SourceCapabilities(
@@ -31,7 +35,15 @@ TR38901 = SourceCapabilities(
     **_WIDEBAND,
 )  # fmt: skip
 SIMULATORS = {"cost": COST, "uma": TR38901, "umi": TR38901}
-FUNCTION = SourceCapabilities("function", "a channel function", "beam_env.sources.function:Function", symmetric=False)
+FUNCTION = SourceCapabilities(
+    "function",
+    "a channel function",
+    "beam_env.sources.function:Function",
+    supported={"context": (False,)},
+    reasons={"context": "it returns only the channel; a Recording takes channels with their context"},
+    takes=COST.takes - groups.OF_CONTEXT,
+    symmetric=False,
+)
 
 _POWERS = SourceCapabilities(
     "powers",
@@ -127,6 +139,7 @@ def _recorded(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabiliti
         raise InputError(f"{task.title} tries narrow beams, and {recording.name} holds measurements of wide beams only")
     # The later of these win: what the data fixes, the id's defaults, the recording's own, and how it was read.
     defaults = {name: values[0] for name, values in source.supported.items()} | _usual_beams(source)
+    defaults["context_origin"] = recording.origin
     for name, value in [*task.defaults.items(), *recording.defaults.items(), *reading.items()]:
         in_task = name not in task.unused and value in task.supported.get(name, (value,))
         if in_task and (name == "narrow_beams" or source.supports(name, value)):
@@ -148,6 +161,12 @@ def _source_of(recording: Recording) -> SourceCapabilities:
         source = replace(source, **_WIDEBAND)
     if isinstance(recording.fixed.get("antennas"), tuple) or "azimuth_deg" in recording.defaults:
         source = _with_sector(source)
+    if recording.context is None:
+        source = _only(source, {"context": (False,)}, _NO_CONTEXT)
+    else:
+        source = replace(source, context_values=recording.context.shape[1])
+    if recording.origin is not None:
+        source = replace(source, takes=source.takes | {"context_origin"})
     fixed = recording.fixed | ({} if recording.passes is None else {"slots": int(recording.passes.max())})
     source = _only(source, {name: (value,) for name, value in fixed.items()}, "the data fixes it")
     return replace(source, title=f"{recording.name} ({source.title})", data=recording.checksum, recording=recording)

@@ -8,7 +8,7 @@ from beam_env import codebook
 from beam_env.kernels.arithmetic import LIGHT_MPS
 from beam_env.kernels.channel import UNROLL, Beams, Mobile, base_station_channel, mobile_channel
 from beam_env.kernels.compiling import VECTOR_LANES, aligned_zeros, padded, record
-from beam_env.kernels.motion import BLOCKED, HEADING
+from beam_env.kernels.motion import BLOCKED, HEADING, X, Y, draw_tracks
 from beam_env.kernels.paths import REGION_RADIUS_M, SHADOW_WAVES, Paths, place_cluster, start_episode
 from beam_env.settings import Settings
 from beam_env.sources.base import Episodes, Scene, Simulator
@@ -57,6 +57,9 @@ class Cost(Simulator):
         outputs = episodes.response, episodes.gains, episodes.best, episodes.channels
         base_station_channel(self._site, paths, beams, rows, episodes.key, *outputs)
 
+    def draw_tracks(self, keys: np.ndarray, tracks: np.ndarray) -> None:
+        draw_tracks(self._site, keys, tracks)
+
     def geometry(self, key: int) -> Geometry:
         """The geometry of the episode with this key."""
         s, site, paths = self.settings, self._site[0], self._new_paths()
@@ -104,6 +107,10 @@ class CostAtMobile(Cost):
         paths, beams, mobile = memory
         outputs = episodes.response, episodes.gains, episodes.best
         mobile_channel(self._site, paths, beams, mobile, rows, episodes.key, *outputs)
+
+    def azimuths(self, tracks: np.ndarray) -> np.ndarray:
+        to_base_station = np.arctan2(-tracks[..., Y], -tracks[..., X])
+        return np.angle(np.exp(1j * (to_base_station - 2 * np.pi * tracks[..., HEADING])))
 
     def scene(self, key: int, slot: int) -> Scene:
         scene, heading = super().scene(key, slot), self.geometry(key).track[slot, HEADING]

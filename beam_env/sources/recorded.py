@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from beam_env import codebook
 from beam_env.blas import product
 from beam_env.errors import InputError, check_whole
 from beam_env.kernels.draws import derive
+from beam_env.positions import to_degrees, to_metres
 from beam_env.recording import Recording
 from beam_env.settings import SPLITS, Settings
 from beam_env.sources import splits
@@ -82,6 +84,18 @@ class Recorded(Source):
         # A shorter episode repeats its last slot.
         slots = self.starts[chosen, None] + np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)
         self.write(slots, episodes, rows)
+        if self.settings.context:
+            episodes.context[rows, : slots.shape[1]] = self._context[slots]
+
+    @cached_property
+    def _context(self) -> np.ndarray:
+        """The recording's side information [rows, C], with its positions counted from `context_origin`."""
+        context, origin, wanted = self.recording.context, self.recording.origin, self.settings.context_origin
+        assert context is not None
+        if origin is None or wanted is None or origin == wanted:
+            return context
+        positions = to_metres(to_degrees(context[:, :2], origin), wanted)
+        return np.hstack([positions, context[:, 2:]], dtype=np.float32)
 
     def write(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> None:
         """Fill these rows of a batch from the recording's rows `slots` [batch, slots]."""
@@ -100,7 +114,7 @@ class Recorded(Source):
         arrays = {name: array[rows] for name in ("context", "sweeps") if (array := getattr(whole, name)) is not None}
         owners = np.searchsorted(np.cumsum(whole.lengths), starts, "right")
         names = [whole.names[owner] for owner in owners] if len(set(owners)) == len(owners) else None
-        parts = {"fixed": whole.fixed, "defaults": defaults, "names": names}
+        parts = {"fixed": whole.fixed, "defaults": defaults, "names": names, "origin": whole.origin}
         return Recording.from_rows(whole.kind, whole.values[rows], lengths, **parts, **arrays)
 
     def choose(self, episodes: int | None, seed: int, excluded: np.ndarray | None = None) -> ChosenEpisodes:

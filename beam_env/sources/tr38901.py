@@ -6,13 +6,12 @@ from beam_env.codebook import all_weights
 from beam_env.errors import InputError
 from beam_env.kernels.arithmetic import LIGHT_MPS
 from beam_env.kernels.compiling import VECTOR_LANES, aligned_zeros, padded, record
-from beam_env.kernels.draws import BLOCKAGE, derive
-from beam_env.kernels.motion import BLOCKED, draw_blockage
-from beam_env.kernels.tr38901.channel import Memory, start_episode, wideband_channel
+from beam_env.kernels.motion import BLOCKED
+from beam_env.kernels.tr38901.channel import Memory, draw_tracks, wideband_channel
 from beam_env.kernels.tr38901.coefficients import COLUMNS_AT_ONCE
 from beam_env.kernels.tr38901.rays import OFFSETS
 from beam_env.kernels.tr38901.state import EXTRA_TAPS, TAP_LANES, new_state
-from beam_env.kernels.tr38901.user import HALF_SECTOR, position, progress
+from beam_env.kernels.tr38901.user import HALF_SECTOR
 from beam_env.settings import Settings
 from beam_env.sources import tr38901_tables as tables
 from beam_env.sources.base import Episodes, Scene, Simulator
@@ -67,16 +66,17 @@ class Tr38901(Simulator):
         outputs = episodes.response, episodes.gains, episodes.best, episodes.channels
         wideband_channel(self.site, self.conditions, memory, track, rows, episodes.key, *outputs)
 
+    def draw_tracks(self, keys: np.ndarray, tracks: np.ndarray) -> None:
+        draw_tracks(self.site, new_state(), keys, tracks)
+
     def scene(self, key: int, slot: int) -> Scene:
-        site, state, track = self.site[0], new_state()[0], np.zeros((slot + 1, BLOCKED + 1))
-        start_episode(key, site, self.conditions, state)
-        draw_blockage(derive(key, BLOCKAGE), site, track)
+        site, (track,) = self.site[0], self.tracks(np.array([key]), slot + 1)
         azimuths = np.linspace(-HALF_SECTOR, HALF_SECTOR, ARC_POINTS)
         arc = np.stack([np.cos(azimuths), np.sin(azimuths)], axis=1)
         return Scene(
             outline=np.vstack([site["outer_m"] * arc, site["inner_m"] * arc[::-1], site["outer_m"] * arc[:1]]),
-            path=np.array([position(state, progress(state, past)) for past in range(slot + 1)]),
-            line_of_sight=bool(state["line_of_sight"] and not track[slot, BLOCKED]),
+            path=track[:, :2],
+            line_of_sight=not track[slot, BLOCKED],
             array_at=np.zeros(2),
             facing=0.0,
             scatterers=np.zeros((0, 2)),

@@ -43,7 +43,8 @@ class Access(Task):
     @staticmethod
     def spaces(settings: Settings) -> tuple[spaces.Box, spaces.MultiDiscrete]:
         beams = settings.probe_beams
-        return box([0.0] * 2 * beams + [-LEVEL_LIMIT, 0, 0, 0, -LEVEL_LIMIT]), spaces.MultiDiscrete([beams, 2])
+        lowest = [0.0] * 2 * beams + [-LEVEL_LIMIT, 0, 0, 0, -LEVEL_LIMIT]
+        return box(lowest, settings), spaces.MultiDiscrete([beams, 2])
 
     def served(self) -> np.ndarray:
         return self.cursor[:, SERVED] - (self.settings.probe_beams - self.settings.num_narrow)

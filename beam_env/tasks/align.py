@@ -43,7 +43,7 @@ class Align(Task):
     def spaces(settings: Settings) -> tuple[spaces.Box, spaces.MultiDiscrete]:
         beams = settings.probe_beams
         lowest = [-1.0] * 2 * beams + [0.0] * beams + [-LEVEL_LIMIT, 0, 0]
-        return box(lowest), spaces.MultiDiscrete([2] * beams + [settings.num_narrow])
+        return box(lowest, settings), spaces.MultiDiscrete([2] * beams + [settings.num_narrow])
 
     def served(self) -> np.ndarray:
         return self.cursor[:, SERVED]

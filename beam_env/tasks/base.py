@@ -9,6 +9,7 @@ from gymnasium import spaces
 from beam_env import codebook
 from beam_env.kernels.compiling import record
 from beam_env.kernels.layout import OVER, SERVED
+from beam_env.positions import LARGEST_CONTEXT
 from beam_env.settings import Settings
 from beam_env.sources.base import Episodes
 
@@ -35,6 +36,8 @@ class Task:
             slots=settings.slots,
             rounds=settings.rounds,
             delay_slots=settings.delay_slots,
+            observe_slots=settings.observe_slots or 1,
+            predict_slots=settings.predict_slots or 0,
             fixed_probes=settings.fixed_probes,
             adds_noise=settings.source.has_noise,
             has_level=settings.source.has_level,
@@ -95,7 +98,7 @@ class Task:
         raise KeyError(metric)
 
 
-def box(lowest: list[float]) -> spaces.Box:
-    """The space of observations from `lowest` up to max(1, -lowest)."""
-    low = np.array(lowest, np.float32)
+def box(lowest: list[float], settings: Settings) -> spaces.Box:
+    """The space of observations from `lowest` up to max(1, -lowest), followed by the context."""
+    low = np.array(lowest + [-LARGEST_CONTEXT] * settings.context_size, np.float32)
     return spaces.Box(low, np.maximum(1, -low))

@@ -2,7 +2,7 @@
 
 from beam_env.capabilities import TaskCapabilities
 from beam_env.errors import unknown
-from beam_env.settings import FIRST_PROBES
+from beam_env.settings import FIRST_PROBES, NO_WINDOWS
 
 ALIGN = "BeamAlign-v0"
 ACCESS = "BeamAccess-v0"
@@ -19,7 +19,9 @@ TASKS = {
         "access",
         ACCESS,
         "beam_env.tasks.access:Access",
-        unused=frozenset({"rounds", *FIRST_PROBES, "fixed_probes", "delay_slots", "serve_codebook", "phase_bits"}),
+        unused=frozenset(
+            {"rounds", *FIRST_PROBES, "fixed_probes", "delay_slots", *NO_WINDOWS, "serve_codebook", "phase_bits"}
+        ),
         supported={"probe_codebook": ("narrow", "hierarchical"), "measurement": ("power", "rsrp")},
         reasons={"probe_codebook": "the mobile settles on a narrow beam", "measurement": "a try reports no phase"},
         defaults={"slots": 200, "probe_codebook": "narrow", "measurement": "power"},

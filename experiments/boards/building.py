@@ -14,14 +14,15 @@ from beam_align.experiments.boards import recorded
 from beam_align.experiments.boards.config import BoardConfig, Entry
 from beam_align.experiments.boards.ranking import Board, Ranking, Row, incomparable
 from beam_align.experiments.records import method_of, plain
-from beam_align.experiments.registry import ORACLE, agent_names, spec_of
+from beam_align.experiments.registry import ORACLE, agent_names, require_imported, spec_of
 from beam_align.experiments.report.sheet import distinct_label
-from beam_align.experiments.runs.loaded_agent import is_instance
+from beam_align.experiments.runs.loaded_agent import is_instance, loaded_agent_of
 from beam_align.experiments.runs.loading import read_checkpoint
 from beam_align.experiments.scoring.metrics import metric_named
 from beam_align.experiments.scoring.results import Result
 from beam_env import InputError, Settings
-from beam_env.errors import refuse_unknown
+from beam_env.errors import refuse_unknown, unknown
+from beam_env.fields import options_of
 
 MOST_POINTS = 100
 
@@ -41,14 +42,17 @@ def build_board(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None = 
     """
     metric_named(metric)
     name, values = _axis(config, over)
-    points = [config.at(name, value) for value in values]
+    is_option = name not in (None, "budget", *options_of(Settings))
+    points = [config if is_option else config.at(name, value) for value in values]
     settings = [point.settings() for point in points]
     if name == "budget" and config.reference().gain.shape[1] == 1:
         raise InputError("a budget caps the slots after the first, and these have only one; vary num_first_probes")
     asked = [entry for entry in _with_classes(config) if entry.agent != ORACLE]
     # What the user asked for comes first, so that a mistake in it is reported at once.
     entries = [*asked, *_built_in(config, asked, settings[0])]
-    references = [point.reference() for point in points]
+    varied = _with_option(entries, str(name), config) if is_option else []
+    references = [config.reference()] * len(points) if is_option else [point.reference() for point in points]
+    option = str(name).replace("agent_seed", "seed")
     curves = [_Curve(ORACLE, [Row([reference], ORACLE) for reference in references])]
     left_out, untrained = list[str](), []
     with tqdm(total=len(entries) * len(points), desc="leaderboard", leave=False, delay=1, disable=None) as bar:
@@ -57,7 +61,12 @@ def build_board(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None = 
             errors = []
             for point, value, reference in zip(points, values, references, strict=True):
                 try:
-                    rows.append(_row(entry, point, reference))
+                    if entry in varied:
+                        rows.append(_row(replace(entry, options=entry.options | {option: value}), point, reference))
+                    elif is_option and rows:  # a flat line, which is played once
+                        rows.append(rows[0] and rows[0]._replace(results=list(rows[0].results)))
+                    else:
+                        rows.append(_row(entry, point, reference))
                 except InputError as error:
                     rows.append(None)
                     errors.append(f"at {name}={plain(value)}, {error}" if name else str(error))
@@ -82,19 +91,47 @@ def build_board(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None = 
 
 
 def _axis(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None) -> tuple[str | None, list[Any]]:
-    """The setting that the board goes over, and its values."""
+    """The setting or the option that the board goes over, and its values."""
     if over is None:
         return None, [None]
     if not isinstance(over, Mapping) or len(over) != 1:
-        raise InputError("over takes one setting, or budget, with its values, as in {'tx_power_dbm': [5, 15, 25]}")
+        raise InputError("over takes one setting or option, with its values, as in {'tx_power_dbm': [5, 15, 25]}")
     ((key, given),) = over.items()
     name = key.removeprefix("env.")
+    if name != key:
+        refuse_unknown("setting", [name], options_of(Settings))
     values = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
     if not 0 < len(values) <= MOST_POINTS or len({repr(plain(value)) for value in values}) < len(values):
         raise InputError(f"over needs 1 to {MOST_POINTS} values of {name}, each with a different name or value")
     if (config.budget if name == "budget" else config.env.get(name)) is not None:
         raise InputError(f"{name} is given twice: by itself, and in over")
     return name, values
+
+
+def _with_option(entries: list[Entry], name: str, config: BoardConfig) -> list[Entry]:
+    """The entries that take this option, and do not state a value of their own. There must be one."""
+    option = name.replace("agent_seed", "seed")
+    taken = {entry: _options_of(entry, config) for entry in entries}
+    if not any(option in names for names in taken.values()):
+        known = [*options_of(Settings), "budget", *(one for names in taken.values() for one in names)]
+        raise InputError(f"over: no agent on this board takes {name}: {unknown('setting or option', name, known)}")
+    if found := [entry for entry in entries if option in taken[entry] and option not in entry.options]:
+        return found
+    raise InputError(f"{name} is given twice: by every agent that takes it, and in over")
+
+
+def _options_of(entry: Entry, config: BoardConfig) -> list[str]:
+    """The options that an entry can be played with. A stored result and the user's own instance have none."""
+    agent = entry.agent
+    if entry.result is not None:
+        return []
+    if is_instance(agent):
+        made = loaded_agent_of(agent)
+        return list(made.options) if made else []
+    if agent is None and entry.checkpoint:
+        agent = read_checkpoint(Path(entry.checkpoint).expanduser()).facts["agent"]
+        require_imported(agent, entry.checkpoint)
+    return [] if agent is None else list(spec_of(agent, config.env_id).defaults)
 
 
 def _with_classes(config: BoardConfig) -> list[Entry]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from beam_align.experiments import migrations
 from beam_align.experiments.records import data_name, plain, scenario_of
 from beam_align.experiments.report import exports
 from beam_align.experiments.report.captions import caption
-from beam_align.experiments.report.sheet import TRACKS, Sheet, distinct_label
+from beam_align.experiments.report.sheet import PLOT_KINDS, TRACKS, Sheet, distinct_label
 from beam_align.experiments.scoring.intervals import Bootstrap, BootstrapSamples
 from beam_align.experiments.scoring.metrics import METRICS, PERCENTILES, metric_named, metrics_of
 from beam_align.experiments.scoring.results import Result
@@ -21,6 +21,9 @@ from beam_env import InputError
 from beam_env.errors import refuse_unknown
 from beam_env.settings import PROBING
 from beam_env.tasks.catalogue import task_for
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 UNRANKED = "There are no ranks and no intervals: one episode says nothing of how the next would go."
 
@@ -45,6 +48,8 @@ def incomparable(reference: Result, result: Result) -> str:
     # A function's episodes follow from the settings, so a setting that differs is the better cause.
     if "data" in names and one["data"] and (names == ["data"] or "channel" not in one):
         return f"its data differs from {data_name(reference.facts)}"
+    if names == ["context_data"]:
+        return f"its side information differs from that of {data_name(reference.facts)}"
     if "trajectories" in names and set(names) <= {"trajectories", "episodes"}:
         return (
             f"it was played on other passes of {reference.facts['settings']['traces']} ({other['episodes']}, where the "
@@ -137,13 +142,20 @@ def _bounds(name: str, draws: BootstrapSamples | None) -> dict[str, float | None
     return {f"{name}_{end}": value if np.isfinite(value) else None for end, value in (("low", low), ("high", high))}
 
 
+def check_plot(kind: str, metric: str | None) -> None:
+    """Refuse an unknown kind of plot, and a metric that it would not show."""
+    refuse_unknown("plot", [kind], PLOT_KINDS)
+    if kind == "topk" and metric not in (None, "top1", "top2", "top4"):
+        raise InputError(f"the plot topk shows Top-K accuracy, so the metric {metric} does not apply to it")
+
+
 @dataclass(frozen=True, repr=False)
 class Board:
     """A leaderboard, or one for each value of a setting. It shows as tables in a notebook.
 
     Attributes:
         rankings: each value of `over` with its ranking; one, with None, if there is no such setting.
-        over: the name of that setting, or `budget`.
+        over: the name of that setting, of an option of the agents, or `budget`.
         metric: the one that curves and plots show by default.
         budget: the cap on the probes.
         left_out: the agents that could not play, each with the cause.
@@ -192,6 +204,7 @@ class Board:
         metric: str | None = None,
         columns: Sequence[str] | None = None,
         names: Mapping[str, str] | None = None,
+        plot: str = "curve",
     ) -> None:
         """Write a table (.md, .csv, .tex, .html) or a plot (.pdf, .svg, .png), as each file's name asks.
 
@@ -200,12 +213,29 @@ class Board:
             metric: the one to draw, with its 95% intervals; the board's by default.
             columns: the metrics that a table shows.
             names: other names for some rows, by their labels.
+            plot: the kind of plot, as for `plot`.
         """
+        check_plot(plot, metric)
         for path in paths:
             exports.check_target(Path(path), self.inputs)
         sheet = self.sheet(metric, columns, names)
         for path in paths:
-            exports.export(sheet, Path(path))
+            exports.export(sheet, Path(path), plot)
+
+    def plot(self, kind: str = "curve", metric: str | None = None, ax: Axes | None = None) -> Axes:
+        """Draw the board, and return Matplotlib's Axes. Each line has its row's label; `ax.figure` shows or saves it.
+
+        Args:
+            kind: `curve`, the metric with its 95% intervals over the values of `over`, or a dot for each row;
+                `slots`, its mean in each slot; `cdf`, its distribution over all slots; or `topk`, Top-K accuracy
+                against K.
+            metric: the board's by default.
+            ax: Axes to draw on; by default new ones, one column of a paper wide.
+        """
+        from beam_align.experiments.report import board_plots
+
+        check_plot(kind, metric)
+        return board_plots.draw(self.sheet(metric), kind, ax)
 
     def sheet(
         self, metric: str | None = None, columns: Sequence[str] | None = None, names: Mapping[str, str] | None = None
@@ -224,12 +254,15 @@ class Board:
         rows = [row | {"label": labels[row["label"]]} for row in rows]
         task = task_for(facts["env_id"]).load()
         usual = [name for name in (*task.columns, metric) if name != "reward"]
+        if any(row["gain_predicted"] is not None for row in rows):
+            usual.append("gain_predicted")
         if any(row["served_unheard"] for row in rows):
             usual.append("served_unheard")
         readings = dict.fromkeys(ranking.reference.facts["reading"] for _, ranking in self.rankings)
         title = caption(self.scenario, facts | {"budget": self.budget, "reading": " and ".join(filter(None, readings))})
+        results = [row.results for _, ranking in self.rankings for row, _ in ranking.rows]
         shown = list(columns or dict.fromkeys(usual))
-        return Sheet(title, rows, self.over, metric, shown, bool(columns), self._notes(), metrics_of(task))
+        return Sheet(title, rows, self.over, metric, shown, bool(columns), self._notes(), metrics_of(task), results)
 
     def _rows(self, metric: str) -> list[dict[str, Any]]:
         rows = []

@@ -81,8 +81,9 @@ def _parser() -> _Parser:
         sub.add_argument(flag, nargs="+", action="extend", default=[], metavar=name, help=text)
     leaderboard.add_argument("--only", nargs="*", metavar="NAME", help="of the built-in agents, show only these")
     leaderboard.add_argument("--over", action="append", metavar="NAME=A,B,C",
-                             help="a board for each value, as in env.tx_power_dbm=5,15 or budget=4,8")  # fmt: skip
+                             help="a board for each value, as in env.tx_power_dbm=5,15 or top_k=1,2")  # fmt: skip
     leaderboard.add_argument("--metric", default="reward", metavar="KEY", help="the metric that curves and plots show")
+    leaderboard.add_argument("--plot", metavar="KIND", help="what --export draws: curve (default), slots, cdf or topk")
     leaderboard.add_argument("--columns", nargs="+", metavar="KEY", help="the metrics that the tables show")
     inspect.add_argument("path", nargs="?", metavar="PATH", help="a file or folder of recorded data")
 
@@ -145,6 +146,9 @@ def parse(words: list[str]) -> argparse.Namespace:
     if args.command == "leaderboard":
         if len(args.over or ()) > 1 or not all("=" in pair for pair in args.name):
             raise InputError("give --over once, and each --name as OLD=NEW")
+        if args.plot and not any(path.lower().endswith((".pdf", ".svg", ".png", ".html")) for path in args.export):
+            raise InputError("--plot needs a file to draw in, as in --export plot.pdf")
+        args.plot = args.plot or "curve"
         args.over = args.over and read_over(args.over[0])
         args.name = dict(pair.split("=", 1) for pair in args.name)
         args.columns = args.columns and ",".join(args.columns).split(",")

@@ -143,8 +143,13 @@ def one_path(rng: np.random.Generator, settings: Settings) -> np.ndarray:
     return 1e-5 * np.exp(-1j * np.pi * np.outer(sines, np.arange(settings.num_antennas)))
 
 
+def _needed_settings(agent: str) -> dict[str, Any]:
+    return {"context": True} if agent.startswith("position") else {}
+
+
 def acting(agent: str, rows: int, env_id: str = ALIGN, **env: Any) -> Stepper:
     """`agent.act` alone, on the observations of a real episode. If no shipped weights fit, it is untrained."""
+    env |= _needed_settings(agent)
     try:
         loaded = load_agent(agent, None, env_id, env)
     except InputError:
@@ -165,8 +170,10 @@ def training(agent: str, folder: Path, env_id: str = ALIGN) -> Stepper:
     from beam_align.agents.calibrated.agent import FAST_BATCH
 
     is_rl = hasattr(spec_of(agent, env_id).recipe, "envs")
-    loaded, recipe, _ = prepare(Plan(agent, env_id, options={"steps": 20_480 if is_rl else 16}))
-    slots_per_sample = 1 if agent in ("brnn-lstm", "rsrp-mlp") else loaded.settings.slots
+    loaded, recipe, _ = prepare(
+        Plan(agent, env_id, _needed_settings(agent), options={"steps": 20_480 if is_rl else 16})
+    )
+    slots_per_sample = 1 if agent in ("brnn-lstm", "rsrp-mlp", "position-mlp") else loaded.settings.slots
     slots_per_step = 1 if is_rl else (recipe.batch_size or FAST_BATCH) * slots_per_sample
 
     def run() -> int:
@@ -256,6 +263,8 @@ def _cases(full: bool, folder: Path) -> Iterator[Case]:
         **{f"{name} codebook": {"probe_codebook": name} for name in ("wide", "narrow", "hierarchical")},
         "own codebook of 16": {"probe_codebook": np.exp(2j * np.pi * np.random.default_rng(0).random((64, 16)))},
         **{name: {"measurement": name} for name in ("power", "rsrp")},
+        "context": {"context": True},
+        "prediction windows": {"observe_slots": 5, "predict_slots": 5},
         "16 antennas": {"antennas": 16, "narrow_beams": 16, "wide_beams": 4},
         "256 antennas": {"antennas": 256, "narrow_beams": 256},
         **{f"slots={slots}": {"slots": slots} for slots in (1, 100, 1_000)},

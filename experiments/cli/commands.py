@@ -10,6 +10,7 @@ from typing import Any
 from beam_align.experiments import training
 from beam_align.experiments.boards.building import build_board
 from beam_align.experiments.boards.config import BoardConfig, Entry
+from beam_align.experiments.boards.ranking import check_plot
 from beam_align.experiments.cli.arguments import parse
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.report import exports
@@ -80,13 +81,14 @@ def leaderboard(args: Namespace, show: Show) -> None:
     config = BoardConfig(entries, args.only, args.env_id or ALIGN, args.env, args.episodes, args.seed, args.budget)
     for name in args.columns or ():
         metric_named(name)
+    check_plot(args.plot, None)
     for path in args.export:
         exports.check_target(Path(path), config.inputs(args.over))
     board = build_board(config, args.over, args.metric)
     for cause in board.left_out:
         print(f"left out: {printable(cause)}", file=sys.stderr)
     show(board.as_json(), exports.as_text(board.sheet(None, args.columns, args.name)))
-    board.export(*args.export, columns=args.columns, names=args.name)
+    board.export(*args.export, columns=args.columns, names=args.name, plot=args.plot)
     with WandbLog(args.wandb, "leaderboard", _config(args), None) as log:
         log.board(board)
 

@@ -53,7 +53,9 @@ def read_over(text: str) -> dict[str, list[Any]]:
     """Read `env.tx_power_dbm=5,15,25` as a setting and its values. A value may be a pair, as in (5,15),(10,50)."""
     name, _, values = text.partition("=")
     if not values:
-        raise InputError(f"--over takes a setting or budget with values, as in env.tx_power_dbm=5,15,25, not {text!r}")
+        raise InputError(
+            f"--over takes a setting or an option with values, as in env.tx_power_dbm=5,15,25, not {text!r}"
+        )
     parsed = value_of(values)
     if not isinstance(parsed, list | tuple):
         parsed = [value_of(value.strip()) for value in values.split(",")]

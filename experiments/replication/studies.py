@@ -18,7 +18,7 @@ from beam_align.experiments.training import Plan, prepare, train
 from beam_env import ACCESS, ALIGN, ALIGN_3GPP
 
 BASELINES = ("power-ratio", "posterior-matching", "matched-filter")
-SEARCHES = ("oracle", "random", "exhaustive", "two-level", "hold", "neighbour-search", "strongest")
+SEARCHES = ("oracle", "random", "exhaustive", "two-level", "hold", "neighbour-search", "strongest", "ucb", "thompson")
 _VARIANTS = ("adaptive-onc", "adaptive-mpc", "enhanced-onc", "enhanced-mpc")
 ADAPTIVE = [f"{network}-{variant}" for variant in _VARIANTS for network in ("cnn-lstm", "ca-lstm")]
 PUBLISHED = ("sampled-dnn", "cnn", "cnn-lstm", *ADAPTIVE[::2])  # the networks that Ma et al. have results for
@@ -39,6 +39,10 @@ SCENARIOS = ("default", "pedestrian", "vehicular", "low-power", "blockage", "rsr
 ARRAYS = (32, 48, 128, 256)
 # The agents whose shipped weights are played in the other scenarios. The first two also play on the other arrays.
 TRANSFER = ("bayes-tracker", "neural-tracker", "learned-probes", "brnn-lstm", "neural-tracker-wide", "ppo", "ca-lstm")
+WINDOWS: dict[str, Any] = {"observe_slots": 5, "predict_slots": 5}
+IN_WINDOWS = ("bayes-tracker", "neural-tracker", "ekf", "learned-probes", "ca-lstm", "exhaustive")
+STANDING: dict[str, Any] = {"speed_mps": 0, "slots": 100}
+ON_STANDING = ("ucb", "thompson", "bayes-tracker")
 CASES = ("bm-case1", "bm-case1-8", "bm-case2")
 ON_SET_B = ("oracle", "strongest", "matched-filter", *RSRP)
 DELAYS = (1, 2, 4, 8)
@@ -63,6 +67,7 @@ SHIPPED_PLANS = {
     "rsrp-interpolation": Plan("rsrp-interpolation", ALIGN_3GPP),
     "rsrp-mlp": Plan("rsrp-mlp", ALIGN_3GPP, options={"steps": 20_000, "varied": True}),
     "rsrp-tracker": Plan("rsrp-tracker", ALIGN_3GPP, options={"steps": 8_000, "varied": True}),
+    "position-mlp": Plan("position-mlp", env={"context": True}),
 }
 
 
@@ -92,7 +97,9 @@ class Study:
 def _trained() -> Iterator[tuple[str, str, Plan, str | None, str | None]]:
     """For each training: its study's name, its own name, its plan, its row's label, and the study that it repeats."""
     for name, plan in SHIPPED_PLANS.items():
-        label = f"{plan.agent} (wide)" if "probe_codebook" in plan.env else plan.agent
+        label: str | None = f"{plan.agent} (wide)" if "probe_codebook" in plan.env else plan.agent
+        if "context" in plan.env:  # all rows of a board share that setting
+            label = None
         yield f"{name}-3gpp" if plan.env_id == ALIGN_3GPP else name, name, plan, label, None
     rows = {name: Plan(name) for name in (*PUBLISHED, *ADAPTIVE, "recurrent-ppo", "dqn") if name not in SHIPPED_PLANS}
     rows |= {f"{name}-3gpp": Plan(name, ALIGN_3GPP) for name in ("cnn-lstm", "ca-lstm", "brnn-lstm", "learned-probes")}
@@ -132,7 +139,9 @@ def trainings() -> dict[str, Plan]:
 
 def studies() -> dict[str, Study]:
     """Every result by its name."""
-    found = {name: Study(name, row=name) for name in (*SEARCHES, *BASELINES, "bayes-wide", "bayes-tracker", RSRP[0])}
+    found = {
+        name: Study(name, row=name) for name in (*SEARCHES, *BASELINES, "ekf", "bayes-wide", "bayes-tracker", RSRP[0])
+    }
     found |= {f"{name}-3gpp": Study(name, None, ALIGN_3GPP, row=name) for name in (*SEARCHES, "matched-filter")}
     found |= {f"{name}-access": Study(name, None, ACCESS, row=name) for name in ACCESS_SEARCHES}
     for study, name, plan, row, first in _trained():
@@ -149,6 +158,9 @@ def studies() -> dict[str, Study]:
         found |= {f"{name}.on-{one}": found[name].but(SCENARIO_EPISODES, scenario=one) for one in SCENARIOS}
     for name in TRANSFER[:2]:
         found |= {f"{name}.on-{m}": found[name].but(SCENARIO_EPISODES, antennas=m, narrow_beams=m) for m in ARRAYS}
+    found |= {f"{name}.windows": found[name].but(**WINDOWS) for name in IN_WINDOWS}
+    found |= {f"{name}.standing": found[name].but(SCENARIO_EPISODES, {"budget": 1}, **STANDING) for name in ON_STANDING}
+    found["neighbour-search.K4"] = found["neighbour-search"].but(options={"budget": 4})
     found |= {f"{name}.{case}": found[f"{name}-3gpp"].but(scenario=case) for name in ON_SET_B for case in CASES}
     for delay in DELAYS:
         found[f"exhaustive.delay{delay}"] = found["exhaustive-3gpp"].but(delay_slots=delay)

@@ -26,6 +26,7 @@ def all_tables(found: Findings) -> dict[str, Lines]:
     makers = [
         headline, calibration, replication, attention, claims, recipes, by_recipe, refinement, fine_tuned, posterior,
         trackers, learned_probes, margins, access, generalisation, arrays, beam_prediction, closed_loop, delays,
+        windows, classical, standing,
     ]  # fmt: skip
     return {maker.__name__: maker(found) for maker in makers}
 
@@ -287,4 +288,34 @@ def generalisation(found: Findings) -> Lines:
     for name in studies.TRANSFER:
         rewards = [_reward(found, f"{name}.on-{scenario}") for scenario in studies.SCENARIOS]
         lines.append([str(found.studies[name].row), *rewards])
+    return lines
+
+
+def windows(found: Findings) -> Lines:
+    """The shipped agents when five slots are observed and five predicted."""
+    lines = [["agent", "G_N in the predicted slots", "Top-1 there", "reward"]]
+    for name in studies.IN_WINDOWS:
+        study = f"{name}.windows"
+        gain, top1 = found.draws(study, "gain_predicted").interval(), found.mean(study, "top1_predicted")
+        lines.append([name, f"{gain:.3f}", f"{top1:.3f}", _reward(found, study)])
+    return lines
+
+
+def classical(found: Findings) -> Lines:
+    """The trackers that need no training, with 4 probes a slot."""
+    on_3gpp = {"ucb": "ucb-3gpp", "thompson": "thompson-3gpp", "neighbour-search": "neighbour-search-3gpp.K4"}
+    lines = [["reward with a budget of 4", "COST2100-style channel", "3GPP UMa"]]
+    for name in ("bayes-tracker.K4", "ekf", "neighbour-search.K4", "ucb", "thompson"):
+        agent = found.studies[name].agent
+        rewards = [f"{found.draws(one, 'reward').interval():.3f}" if one else "" for one in (name, on_3gpp.get(agent))]
+        lines.append([agent, *rewards])
+    return lines
+
+
+def standing(found: Findings) -> Lines:
+    """One probe a slot, on a user who stands still."""
+    lines = [["G_N with a budget of 1", "slots 1 to 10", "slots 91 to 100"]]
+    for name in studies.ON_STANDING:
+        gains = (found.draws(f"{name}.standing", "gain", slots).mean for slots in (slice(10), slice(-10, None)))
+        lines.append([name, *(f"{gain:.3f}" for gain in gains)])
     return lines

@@ -48,12 +48,6 @@ def as_fragment(sheet: Sheet, plot: str = "") -> str:
     return Template(_FRAGMENT, autoescape=True).render(sheet=sheet, plot=plot, tables=html_tables)
 
 
-def _html(sheet: Sheet) -> str:
-    from beam_align.experiments.report import plots
-
-    return f"{_PAGE}{as_fragment(sheet, plots.as_element(plots.draw(sheet)))}</html>\n"
-
-
 def _csv(sheet: Sheet) -> str:
     def escaped(value: Any) -> Any:
         """Put an apostrophe before text that a spreadsheet would run as a formula."""
@@ -78,10 +72,10 @@ def _latex(sheet: Sheet) -> str:
     return "\n".join([*opening, style, tables.latex_tabular(shown), rf"\end{{{kind}}}", ""])
 
 
-_TABLES: dict[str, Callable[[Sheet], str]] = {".md": as_markdown, ".csv": _csv, ".tex": _latex, ".html": _html}
+_TABLES: dict[str, Callable[[Sheet], str]] = {".md": as_markdown, ".csv": _csv, ".tex": _latex}
 
 
-def check_target(path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = (*_TABLES, *PLOTS)) -> None:
+def check_target(path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = (*_TABLES, ".html", *PLOTS)) -> None:
     """Refuse a file that cannot be written, that would replace the user's data, or that would be read as part of it."""
     if path.suffix.lower() not in suffixes:
         raise InputError(f"cannot export to {path}: its name must end in {', '.join(suffixes)}")
@@ -94,11 +88,15 @@ def check_target(path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = (
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def export(sheet: Sheet, path: Path) -> None:
-    """Write the leaderboard in the format that the file's name asks for."""
-    if path.suffix.lower() in PLOTS:
-        from beam_align.experiments.report import plots
+def export(sheet: Sheet, path: Path, kind: str = "curve") -> None:
+    """Write the leaderboard in the format that the file's name asks for. `kind` is that of its plot, if it has one."""
+    if (suffix := path.suffix.lower()) in _TABLES:
+        write_whole(path, _TABLES[suffix](sheet))
+        return
+    from beam_align.experiments.report import board_plots, plots
 
-        plots.save(plots.draw(sheet), path)
+    axes = board_plots.draw(sheet, kind)
+    if suffix in PLOTS:
+        plots.save(axes, path)
     else:
-        write_whole(path, _TABLES[path.suffix.lower()](sheet))
+        write_whole(path, f"{_PAGE}{as_fragment(sheet, plots.as_element(axes))}</html>\n")

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,12 +13,13 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import blended_transform_factory, offset_copy
 
-from beam_align.experiments.report.sheet import Sheet, point_name
 from beam_align.experiments.report.tables import printable
 from beam_env.files import write_whole
 
 COLUMN_INCHES = 3.5
+LEGEND_DROP_INCHES = 0.42  # from the axes down to the legend, past the ticks and the label
 FONT = "STIXGeneral"  # ships with matplotlib, and matches the Times of the page
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9")  # Okabe and Ito's
 MARKERS = "os^Dv<>Ph"
@@ -34,12 +34,6 @@ _STYLE: Any = {
     "axes.grid": True, "grid.color": "#e3e6ea", "grid.linewidth": 0.5, "legend.frameon": False,
     "legend.columnspacing": 1, "legend.labelspacing": 0.25, "legend.handlelength": 2.6,
 }  # fmt: skip
-_AXIS_LABELS = {
-    "tx_power_dbm": "Transmit power (dBm)", "noise_dbm": "Noise power (dBm)", "speed_mps": "Speed (m/s)",
-    "budget": "Budget (probes per slot)", "num_first_probes": "Probes in slot 1",
-    "delay_slots": "Delay (slots)", "slot_ms": "Slot (ms)", "element_snr_db": "SNR per element (dB)",
-    "k_factor_db": "K-factor (dB)", "radius_m": "Radius (m)", "carrier_ghz": "Carrier frequency (GHz)",
-}  # fmt: skip
 _OMITTED_METADATA = {
     "pdf": ("Creator", "Producer", "CreationDate"),
     "svg": ("Creator", "Date", "Format", "Type"),
@@ -48,27 +42,54 @@ _OMITTED_METADATA = {
 
 
 @contextmanager
-def new_plot(x_label: str, y_label: str, height: float = 2.4) -> Iterator[Axes]:
-    """Axes to draw on, one column wide. What was given to `add_to_legend` is listed in a legend below them."""
-    with mpl.rc_context(_STYLE):
-        figure = Figure((COLUMN_INCHES, height), layout="constrained")
-        axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+def new_plot(x_label: str, y_label: str, height: float = 2.4, axes: Axes | None = None) -> Iterator[Axes]:
+    """Axes to draw on, one column wide, with a legend below them of what was given to `add_to_legend`.
+
+    If `axes` are given they keep their own style, and the legend also lists what was on them before.
+    """
+    if axes is not None and not hasattr(axes.figure, "height_without_legend"):
         yield axes
-        drawn: list[Any] = [artist for artist in (*axes.lines, *axes.containers) if hasattr(artist, "legend_name")]
-        if drawn:
-            names = [printable(artist.legend_name) for artist in drawn]
+        axes.set(xlabel=x_label, ylabel=y_label)
+        _legend(axes)
+        return
+    with mpl.rc_context(_STYLE):
+        if axes is None:
+            axes = Figure((COLUMN_INCHES, height), layout="constrained").add_subplot()
+            vars(axes.figure)["height_without_legend"] = height
+        figure: Any = axes.figure
+        axes.set(xlabel=x_label, ylabel=y_label)
+        yield axes
+        if names := list(_legend_entries(axes).values()):
             longest = max(map(len, names))
             columns = max(count for count, room in _LEGEND_COLUMNS.items() if longest < room)
-            figure.set_figheight(height + 0.16 * math.ceil(len(names) / columns))
-            legend = figure.legend(drawn, [" "] * len(drawn), loc="outside lower center", ncols=columns)
-            for text, name in zip(legend.get_texts(), names, strict=True):
-                text.set(text=name, parse_math=False)
+            figure.set_figheight(figure.height_without_legend + 0.16 * math.ceil(len(names) / columns))
+            below = offset_copy(
+                blended_transform_factory(figure.transFigure, axes.transAxes), figure, y=-LEGEND_DROP_INCHES
+            )
+            _legend(
+                axes, loc="upper center", ncols=columns, bbox_to_anchor=(0.5, 0), bbox_transform=below, borderaxespad=0
+            )
         figure.draw_without_rendering()  # makes the ticks now, in this style
 
 
 def add_to_legend(artist: Any, name: str) -> None:
     """Give a line or a set of bars its entry in the legend. Any text will do, even one that begins with _."""
-    artist.legend_name = name
+    artist.set_label(printable(name))
+    artist.is_listed = True
+
+
+def _legend_entries(axes: Axes) -> dict[Any, str]:
+    """The name of each artist in the legend: ours, and those that the user has labelled."""
+    labelled: list[Any] = axes.get_legend_handles_labels()[0]
+    ours: list[Any] = [artist for artist in (*axes.lines, *axes.containers) if hasattr(artist, "is_listed")]
+    return {artist: str(artist.get_label()) for artist in (*ours, *labelled)}
+
+
+def _legend(axes: Axes, **placing: Any) -> None:
+    if entries := _legend_entries(axes):
+        legend = axes.legend(list(entries), [" "] * len(entries), **placing)
+        for text, (artist, name) in zip(legend.get_texts(), entries.items(), strict=True):
+            text.set(text=name, parse_math=not hasattr(artist, "is_listed"))
 
 
 def line_style(number: int) -> dict[str, Any]:
@@ -89,58 +110,6 @@ def curve(axes: Axes, x: Any, y: Any, name: str, style: dict[str, Any], bounds: 
     if bounds:
         errors = np.abs(np.array(bounds)[:, known] - y)
         axes.errorbar(x, y, errors, fmt="none", color=style["color"], elinewidth=0.7, capsize=1.5, capthick=0.7)
-
-
-def draw(sheet: Sheet) -> Axes:
-    """The metric with its intervals: a curve for each agent over a setting, or else a dot for each."""
-    return _draw_curves(sheet, sheet.over) if sheet.over else _draw_dots(sheet)
-
-
-def _draw_dots(sheet: Sheet) -> Axes:
-    metric = sheet.metric
-    rows = sorted((row for row in sheet.rows if row[metric] is not None), key=lambda row: row[metric])
-    track_styles = {"open": line_style(0) | NO_LINE, "wide": line_style(1) | NO_LINE}
-    with new_plot(sheet.metrics[metric].label, "", 0.6 + 0.15 * len(rows)) as axes:
-        for place, row in enumerate(rows):
-            mean, low, high = row[metric], row[f"{metric}_low"], row[f"{metric}_high"]
-            errors = [[0], [0]] if low is None else np.abs([[mean - low], [high - mean]])
-            style = {"color": GREY, "marker": "x"} | NO_LINE if row["privileged"] else track_styles[row["track"]]
-            axes.errorbar(mean, place, xerr=errors, **style, capsize=1.5)
-        if {row["track"] for row in rows if not row["privileged"]} == track_styles.keys():
-            for track, style in track_styles.items():
-                add_to_legend(axes.plot([], [], **style)[0], f"{track} track")
-        _circle_untrained(axes, [(row[metric], place, row) for place, row in enumerate(rows)])
-        axes.set_yticks(range(len(rows)), [printable(row["label"]) for row in rows], parse_math=False, size=8)
-        axes.set_ylim(-0.7, len(rows) - 0.3)
-    return axes
-
-
-def _draw_curves(sheet: Sheet, over: str) -> Axes:
-    metric, points, curves = sheet.metric, sheet.points(), sheet.curves()
-    numeric = all(isinstance(point, int | float) and not isinstance(point, bool) for point in points)
-    x = points if numeric else list(range(len(points)))
-    styles = map(line_style, itertools.count())
-    with new_plot(_AXIS_LABELS.get(over, over.replace("_", " ").capitalize()), sheet.metrics[metric].label) as axes:
-        for name, rows in curves.items():
-            values, *bounds = ([row and row[metric + suffix] for row in rows] for suffix in ("", "_low", "_high"))
-            if any(row and row["privileged"] for row in rows):
-                curve(axes, x, values, name, {"color": GREY, "lw": 0.7})
-            else:
-                curve(axes, x, values, name, next(styles), bounds)
-        drawn = [(at, row) for rows in curves.values() for at, row in zip(x, rows, strict=True) if row]
-        _circle_untrained(axes, [(at, row[metric], row) for at, row in drawn if row[metric] is not None])
-        if not numeric or len(points) <= 8:
-            axes.set_xticks(x, [printable(point_name(point)) for point in points], parse_math=False)
-        if numeric and min(points) > 0 and max(points) > 30 * min(points):
-            axes.set_xscale("log")
-    return axes
-
-
-def _circle_untrained(axes: Axes, points: list[tuple[float, float, dict[str, Any]]]) -> None:
-    """Draw a ring round each point whose row played weights that were trained for other settings."""
-    if marked := [(x, y) for x, y, row in points if row["not_trained_for"]]:
-        ring: dict[str, Any] = {"marker": "o", "ms": 8, "mfc": "none", "mew": 0.6, "color": GREY} | NO_LINE
-        add_to_legend(axes.plot(*zip(*marked, strict=True), **ring)[0], "not trained for this")
 
 
 def _rendered(axes: Axes, kind: str) -> bytes:

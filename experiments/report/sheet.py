@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 from beam_align.experiments.report.tables import Table
 from beam_align.experiments.scoring.metrics import METRICS, Metric
+from beam_align.experiments.scoring.results import Result
 
 TRACKS = {"open": "Open track: any beam, every probe charged", "wide": "Wide track: wide beams only"}
 UNTRAINED_MARK = "*"
+PLOT_KINDS = ("curve", "slots", "cdf", "topk")
 
 
 class Sheet(NamedTuple):
@@ -21,6 +23,7 @@ class Sheet(NamedTuple):
     custom_columns: bool  # whether the user chose the columns; then no others are shown
     notes: list[str]
     metrics: dict[str, Metric]  # with the headings of the board's task
+    results: list[list[Result]]  # of each row, one for each training seed
 
     def flat_rows(self) -> list[dict[str, Any]]:
         """The rows' numbers and text, under the same keys in each."""

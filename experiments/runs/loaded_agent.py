@@ -9,7 +9,7 @@ import numpy as np
 
 from beam_align.agents.base import Budgeted, probing_in, with_arrays
 from beam_align.agents.checkpoint import SHIPPED, Checkpoint, prefixed, under
-from beam_align.agents.learner import beams_of, probes_of
+from beam_align.agents.learner import Learner, beams_of, probes_of
 from beam_align.experiments import records
 from beam_align.experiments.registry import Spec, spec_of
 from beam_align.experiments.runs.identity import OWN_PREFIX, attribute_checksums, class_checksum
@@ -40,6 +40,7 @@ class LoadedAgent:
     made_by_user: bool = False  # whether the user made the agent
     code: str | None = None  # a checksum of a user's class
     attributes: dict[str, str] | None = None  # checksums of a user's instance, as it was given
+    ignores_context: bool = False  # whether the context is on, but its weights were trained without it
 
     @property
     def name(self) -> str:
@@ -49,7 +50,7 @@ class LoadedAgent:
     @property
     def settings(self) -> Settings:
         """The settings that it plays: the user's, with its probing. Probing that the user chose must hold."""
-        probing = getattr(self.agent, "probing", {})
+        probing = {key: value for key, value in getattr(self.agent, "probing", {}).items() if key != "context_origin"}
         others = [key for key in probing if key not in PROBING]
         if others:
             raise InputError(
@@ -69,6 +70,31 @@ class LoadedAgent:
         if self.budget and self.budget < len(fixed):
             raise InputError(f"a budget of {self.budget} is below the {len(fixed)} probes that fixed_probes takes")
         return played.replace(first_probes=fixed)
+
+    @property
+    def can_read_context(self) -> bool:
+        """Whether side information would matter to it. A user's agent is taken to use all that it is shown."""
+        return bool(getattr(self.agent, "reads_context", True))
+
+    @property
+    def uses_context(self) -> bool:
+        """Whether it is shown the side information, and may use it."""
+        return self.chosen.context and self.can_read_context and not self.ignores_context
+
+    @property
+    def context_origin(self) -> dict[str, Any]:
+        """The setting `context_origin`, if it uses positions that count from one. Its weights go with that origin."""
+        origin = self.chosen.context_origin
+        return {"context_origin": origin} if self.uses_context and origin else {}
+
+    def match_context(self, tied: dict[str, Any], origin: object) -> None:
+        """Prepare for weights with these ties. They need the context that they were trained with, and see no other."""
+        if tied.get("context") and not self.chosen.context:
+            raise needs_context(origin)
+        if self.uses_context and not tied.get("context"):
+            self.ignores_context = True
+            if not self.made_by_user:
+                self.agent, _ = self.spec.make(self.chosen.replace(context=False), self.options, self.user_probing)
 
     def _check(self, key: str, played: Settings) -> None:
         wanted, needed = self.user_probing[key], getattr(played, key)
@@ -93,16 +119,18 @@ class LoadedAgent:
 
     def ties(self) -> dict[str, Any]:
         """The settings and options that give its weights their meaning: those of `tied_to`, or else all its beams."""
+        context = {"context": self.chosen.context_size, **self.context_origin} if self.uses_context else {}
         if hasattr(self.agent, "tied_to"):
-            return dict(records.plain(self.agent.tied_to()))
+            return dict(records.plain(self.agent.tied_to() | context))
         s = self.settings
-        return dict(records.plain({**beams_of(s), **probes_of(s), "rounds": s.rounds}))
+        return dict(records.plain({**beams_of(s), **probes_of(s), "rounds": s.rounds, **context}))
 
     def checkpoint(self) -> Checkpoint:
         """Its weights, with all that is needed to load them safely."""
         weights = {name: np.asarray(array) for name, array in self.agent.weights().items()}
+        halves = getattr(self.agent, "stores_float16", False) and not self.uses_context  # its scale needs more digits
         for name, array in weights.items():
-            if getattr(self.agent, "stores_float16", False) and array.dtype.kind == "f":
+            if halves and array.dtype.kind == "f":
                 if not np.all(np.abs(array) <= np.finfo(np.float16).max):
                     raise FloatingPointError(f"training failed: the weights {name} diverged; try a lower --lr")
                 weights[name] = array.astype(np.float16)
@@ -124,11 +152,16 @@ class LoadedAgent:
         arrays |= prefixed("settings.", own)
         return Checkpoint(arrays, facts | {"training": self.training})
 
-    def restore(self, stored: Checkpoint, origin: object) -> None:
-        """Load a checkpoint's weights, unless they were made for other beams."""
+    def restore(self, stored: Checkpoint, origin: object, to_train: bool = False) -> None:
+        """Load a checkpoint's weights, unless they were made for other beams. Further training may add the context."""
         if not self.spec.has_weights:
             raise InputError(f"{self.name} has no weights, so it takes no checkpoint")
         tied = stored.facts["tied_to"]
+        if to_train and self.uses_context:
+            tied = {
+                name: value for name, value in self.ties().items() if name in ("context", *self.context_origin)
+            } | tied
+        self.match_context(tied, origin)
         self.refuse_other({name: value for name, value in tied.items() if name not in PROBING}, origin)
         # A setting that the checkpoint does not name had its usual value, unless its list is incomplete.
         is_complete = hasattr(self.agent, "tied_to") or stored.facts.get("complete_ties", True)
@@ -140,6 +173,8 @@ class LoadedAgent:
             self.refuse_other(dict.fromkeys(self.ties() if is_complete else ()) | tied, origin)
         self.training_checksums, self.training = under("seen.", stored.arrays), stored.facts["training"]
         self.weights = records.arrays_checksum(weights)
+        if isinstance(self.agent, Learner) and self.training:
+            self.agent.trained_with(self.training["settings"])
 
     def refuse_other(self, tied: dict[str, Any], origin: object) -> None:
         """Refuse weights that are tied to other settings than its own."""
@@ -167,7 +202,9 @@ class LoadedAgent:
     def marked_agent(self) -> Any:
         """The agent, marked so that `load_agent` knows its settings and what it was trained on."""
         user_probing = {name: value for name, value in self.user_probing.items() if name not in self.chosen.task.unused}
-        self.agent.probing = with_arrays(_merged(user_probing, getattr(self.agent, "probing", {})))
+        self.agent.probing = (
+            with_arrays(_merged(user_probing, getattr(self.agent, "probing", {}))) | self.context_origin
+        )
         vars(self.agent)[_LOADED] = self
         return self.agent
 
@@ -177,6 +214,18 @@ def _merged(user_probing: dict[str, Any], needed: dict[str, Any]) -> dict[str, A
     if needed.keys() & FIRST_PROBES:
         user_probing = {name: None if name in FIRST_PROBES else value for name, value in user_probing.items()}
     return user_probing | needed
+
+
+def needs_context(origin: object) -> InputError:
+    """The error for weights that lack the side information that they were trained with."""
+    return InputError(f"{origin} was trained with side information, and needs context=True")
+
+
+def with_origin(env: dict[str, Any], tied: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with positions counted from the origin that weights with these ties were trained with."""
+    if env.get("context") and tied.get("context_origin") and env.get("context_origin") is None:
+        return env | {"context_origin": tied["context_origin"]}
+    return env
 
 
 def loaded_agent_of(agent: Any) -> LoadedAgent | None:

@@ -10,7 +10,15 @@ from beam_align.agents.checkpoint import WEIGHTS_FILE, Checkpoint, load_checkpoi
 from beam_align.experiments import migrations
 from beam_align.experiments.registry import require_imported, spec_of
 from beam_align.experiments.runs.identity import attribute_checksums
-from beam_align.experiments.runs.loaded_agent import BUDGET, LoadedAgent, is_instance, loaded_agent_of, new_agent
+from beam_align.experiments.runs.loaded_agent import (
+    BUDGET,
+    LoadedAgent,
+    is_instance,
+    loaded_agent_of,
+    needs_context,
+    new_agent,
+    with_origin,
+)
 from beam_align.experiments.runs.stored_settings import overridden, stored_options, with_source
 from beam_env import ALIGN, InputError, make_settings
 from beam_env.fields import checked
@@ -92,7 +100,11 @@ def _from_checkpoint(
     remembered = {}
     if not is_instance(agent):
         remembered = stored_options(facts["options"], spec_of(agent, env_id).defaults, options, path)
-    loaded = new_agent(agent, env_id, overridden(kept, env, env_id, facts["data"]), remembered | options)
+    env = with_origin(overridden(kept, env, env_id, facts["data"]), facts["tied_to"])
+    if facts["tied_to"].get("context") and not env.get("context"):
+        raise needs_context(path)
+    loaded = new_agent(agent, env_id, env, remembered | options)
+    loaded.match_context(facts["tied_to"], path)
     loaded.budget = checked(BUDGET, options.get("budget"))
     if made := loaded_agent_of(agent):
         loaded.attributes = made.attributes  # as they were before its training changed them
@@ -121,6 +133,7 @@ def _reused(
     """Reuse an agent from `make_agent` or `train`. If the settings or options differ, build a copy with its weights."""
     env_id = env_id or (made.chosen.env_id if inherit else ALIGN)
     env = overridden(made.given if inherit else made.user_probing, env, env_id, made.chosen.source.data)
+    env = with_origin(env, made.ties())
     gives_weights = made.spec.has_weights and hasattr(made.agent, "weights")
     can_be_copied = not made.made_by_user and (gives_weights or not made.weights)
     is_same = make_settings(env_id, **env).replace(split=None) == made.chosen.replace(split=None)
@@ -131,8 +144,9 @@ def _reused(
             copy.restore(Checkpoint(arrays, {"tied_to": made.ties(), "training": made.training}), made.name)
         return replace(copy, budget=checked(BUDGET, options.get("budget", made.budget)))
     now = new_agent(made.agent, env_id, env, options)
+    if made.weights:
+        now.match_context(made.ties(), made.name)
     if made.spec.has_weights:
         now.refuse_other(made.ties(), made.name)
-    return replace(
-        made, given=now.given, chosen=now.chosen, user_probing=now.user_probing, budget=now.budget or made.budget
-    )
+    changed = {name: getattr(now, name) for name in ("given", "chosen", "user_probing", "ignores_context")}
+    return replace(made, **changed, budget=now.budget or made.budget)

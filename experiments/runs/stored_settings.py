@@ -6,8 +6,8 @@ from typing import Any
 
 from beam_align.experiments import records
 from beam_env import SCENARIOS, InputError, make_settings
-from beam_env.capabilities import LINK_BUDGET, OF_RECORDINGS, READING
-from beam_env.settings import CHANNELS, FIRST_PROBES, PROBING, read_keywords
+from beam_env.capabilities import LINK_BUDGET, OF_CONTEXT, OF_RECORDINGS, READING
+from beam_env.settings import CHANNELS, FIRST_PROBES, NO_WINDOWS, PROBING, read_keywords
 from beam_env.sources.readers.opening import open_recording
 
 
@@ -32,7 +32,7 @@ def with_source(stored: dict[str, Any], data: str | None, given: dict[str, Any],
             f"{path} was trained on a Recording that was held in memory. Give it again: as traces=recording in "
             "Python or, once it is saved, as --env.traces=FILE.npz"
         )
-    affects_reading = READING | {"narrow_beams", "zenith_deg", "azimuth_deg"}
+    affects_reading = READING | {"narrow_beams", "zenith_deg", "azimuth_deg", "context"}
     reading = read_keywords({name: value for name, value in stored.items() if name in affects_reading})
 
     def checksum_of(file: Path) -> str:
@@ -72,9 +72,13 @@ def _replaced_by(given: dict[str, Any]) -> set[str]:
     if values.keys() & LINK_BUDGET:
         replaced.add("element_snr_db")
     if "channel" in values or given.get("traces", "") is None:
-        replaced.update(OF_RECORDINGS)
+        replaced.update(OF_RECORDINGS, {"context_origin"})
     if "traces" in values:
-        replaced.add("channel")
+        replaced.update({"channel", "position_noise_m"})
+    if "context" in given and not given["context"]:
+        replaced.update(OF_CONTEXT)
+    if any(name in given and given[name] is None for name in NO_WINDOWS):
+        replaced.update(NO_WINDOWS)
     return replaced
 
 

@@ -16,7 +16,9 @@ from beam_align.experiments.records import provenance
 from beam_align.experiments.runs.loaded_agent import LoadedAgent
 from beam_align.experiments.runs.run_folder import claim
 from beam_align.experiments.scoring import held_out
+from beam_align.experiments.scoring.own_cost import cost_of_own_agent
 from beam_align.experiments.scoring.results import Result
+from beam_align.experiments.scoring.training_range import IGNORED, USED
 from beam_env import InputError, Settings
 from beam_env.errors import check_whole
 from beam_env.link import row_bytes
@@ -57,14 +59,14 @@ def score(
     rows = rows if batch_size is None else check_whole("batch_size", batch_size, 1)
     gain, snr_db = np.full((2, len(numbers), settings.slots), np.nan, np.float32)
     probes, rank = np.zeros(gain.shape, np.int32), np.full(gain.shape, -1, np.int16)
-    envs = None
+    envs, shown = None, settings.replace(context=False) if loaded.ignores_context else settings
     if isinstance(agent, BuiltIn):
         agent.rewind()
     with tqdm(total=len(numbers), desc=loaded.name, unit=" episodes", leave=False, delay=1, disable=None) as bar:
         for start in range(0, len(numbers), rows):
             batch = slice(start, start + rows)
             if envs is None or envs.num_envs != len(numbers[batch]):
-                envs = make_batch(settings, len(numbers[batch]))
+                envs = make_batch(shown, len(numbers[batch]))
             playing = agent.reading(envs.beam_gains) if loaded.spec.privileged else agent
             _play_batch(envs, playing, seed, numbers[batch], gain[batch], probes[batch], rank[batch])
             snr_db[batch] = served_snr_db(envs.link.best_snr_db(), gain[batch])
@@ -75,7 +77,8 @@ def score(
         "reading": settings.source.recording and settings.source.recording.summary(),
         "has_gains": settings.source.has_gains,
         "privileged": loaded.spec.privileged,
-        "cost": agent.cost() if isinstance(agent, Learner) else {},
+        "context_use": USED if loaded.uses_context else IGNORED if loaded.ignores_context else None,
+        "cost": agent.cost() if isinstance(agent, Learner) else cost_of_own_agent(agent, shown),
         "seed": int(seed),
         "episodes": len(numbers),
         "trajectories": trajectories,

@@ -34,7 +34,7 @@ class Metric(NamedTuple):
     higher_is_better: bool
     needs: str = "probes"  # the part of `Slots` without which it is null
     value: Callable[[Slots], np.ndarray] | None = None  # None for a task's own metric, and for a network's size
-    window: str = "ranked"  # all slots, those that the ranking counts, or the converged ones
+    window: str = "ranked"  # all slots, those that the ranking counts, the converged ones, or the predicted ones
 
 
 def _reward(slots: Slots) -> np.ndarray:
@@ -53,6 +53,7 @@ METRICS = {
     "reward": Metric("reward", "Reward per slot", 3, True, "probes", _reward),
     "gain": Metric("G_N", "Normalised gain $G_N$", 3, True, "gain", lambda s: s.gain, "all"),
     "gain_converged": Metric("G_N {converged}", "$G_N$, {converged}", 3, True, "gain", lambda s: s.gain, "converged"),
+    "gain_predicted": Metric("G_N predicted", "$G_N$, predicted slots", 3, True, "gain", lambda s: s.gain, "predicted"),
     "probes": Metric("probes", "Probes per slot", 1, False, "probes", lambda s: s.probes, "all"),
     "probes_converged": Metric(
         "probes {converged}", "Probes per slot, {converged}", 1, False, "probes", lambda s: s.probes, "converged"
@@ -60,6 +61,9 @@ METRICS = {
     "loss_db": Metric("loss dB", "Loss (dB)", 2, False, "gain", _loss_db),
     "served_unheard": Metric("unheard", "Share of served beams unheard", 3, False, "unheard", lambda s: s.unheard),
     "top1": Metric("top1", "Top-1 accuracy", 3, True, "hit", lambda s: s.hit),
+    "top1_predicted": Metric(
+        "top1 predicted", "Top-1 accuracy, predicted slots", 3, True, "hit", lambda s: s.hit, "predicted"
+    ),
     "top2": Metric("top2", "Top-2/1 accuracy", 3, True, "rank", lambda s: s.rank < 2),
     "top4": Metric("top4", "Top-4/1 accuracy", 3, True, "rank", lambda s: s.rank < 4),
     "within_1db": Metric("within 1 dB", "Share within 1 dB", 3, True, "gain", lambda s: s.gain >= WITHIN_1DB),

@@ -19,6 +19,7 @@ from beam_align.experiments.scoring.metrics import METRICS, MOST_UNHEARD, PERCEN
 from beam_align.experiments.scoring.training_range import not_trained_for, training_note
 from beam_env import InputError
 from beam_env.files import write_whole
+from beam_env.kernels.layout import in_prediction_window
 from beam_env.settings import PROBING
 from beam_env.tasks.catalogue import task_for
 
@@ -60,6 +61,12 @@ class Result:
         """The settings whose values the training of its weights did not cover. Trained for them, it may do better."""
         return not_trained_for(self.facts)
 
+    @property
+    def predicted_slots(self) -> np.ndarray:
+        """Flags [slots] of those that lie in a prediction window."""
+        settings, slots = self.facts["settings"], np.arange(self.gain.shape[1])
+        return in_prediction_window(slots, settings.get("observe_slots") or 1, settings.get("predict_slots") or 0)
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """Every metric by its key: a float, or None where the data cannot give it; and the means by slot, as lists."""
@@ -69,14 +76,19 @@ class Result:
         return means | {f"{name}_by_slot": self.by_slot(name) for name in ("gain", "probes")}
 
     def per_slot(self, metric: str, every_slot: bool = False) -> np.ndarray | None:
-        """The values [episodes, the slots that it covers] behind a metric; NaN where an episode has ended."""
+        """The values [episodes, the slots that it covers] behind a metric; NaN in a slot that does not count."""
         definition, settings = metric_named(metric), self.facts["settings"]
         task = task_for(self.facts["env_id"]).load()
         if metric == "loss_db" and (self.mean("served_unheard") or 0) > MOST_UNHEARD:
             return None
         played = ~np.isnan(self.gain)
         first = 0
-        if not (every_slot or definition.window == "all"):
+        if definition.window == "predicted":
+            if not settings.get("predict_slots"):
+                return None
+            if not every_slot:
+                played &= self.predicted_slots
+        elif not (every_slot or definition.window == "all"):
             first = task.first_slots(settings, played.sum(1, keepdims=True))[definition.window]
         counted = played & (np.arange(played.shape[1]) >= first)
         slots = self._slots()
@@ -102,6 +114,13 @@ class Result:
         if metric in PERCENTILES:
             return float(np.nanpercentile(values, PERCENTILES[metric], method="inverted_cdf"))
         return float(np.nanmean(values, dtype=np.float64)) + 0.0
+
+    def top_k(self, k: int) -> float | None:
+        """The share of the slots whose best beam is among the agent's k likeliest. Above 1, it needs `scores`."""
+        hits = self.per_slot("top1")
+        if k == 1 or hits is None or self.rank is None:
+            return self.mean("top1") if k == 1 else None
+        return float(np.mean(self.rank[:, -hits.shape[1] :][~np.isnan(hits)] < k))
 
     def by_slot(self, metric: str) -> list[float] | None:
         """A metric's mean in each slot."""

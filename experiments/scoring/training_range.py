@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from beam_env import Settings
-from beam_env.capabilities import OF_RECORDINGS
+from beam_env.capabilities import OF_CONTEXT, OF_RECORDINGS
 from beam_env.settings import FIRST_PROBES
 
 ANY = None
-_NEVER_MARKED = {"split", "channel", "probe_codebook", "rounds", "warmup_slots", *OF_RECORDINGS}
+USED, IGNORED = "used", "ignored"  # the context, by an agent that can read it; weights trained without it ignore it
+_NEVER_MARKED = {"split", "channel", "probe_codebook", "rounds", "warmup_slots", "context", *OF_CONTEXT, *OF_RECORDINGS}
 _ANY_SET_B = dict.fromkeys(("slots", "fixed_probes", "probe_cost", *FIRST_PROBES), ANY)
 # The settings that an agent's training covers besides its own: always, and with the option `varied`.
 ALWAYS_COVERED: dict[str, dict[str, Any]] = {"rsrp-mlp": _ANY_SET_B, "rsrp-interpolation": _ANY_SET_B}
@@ -59,6 +60,10 @@ def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
             names.append(name)
     if other_data and all(trained.get(name) == value for name, value in played.items() if name not in _NEVER_MARKED):
         names.append("channel")  # another function; with other settings, its checksum differs in any case
+    if facts.get("context_use") == IGNORED:
+        names.append("context")
+    if facts.get("context_use") == USED and played.get("position_noise_m") != trained.get("position_noise_m"):
+        names.append("position_noise_m")
     trained_budget = training["options"].get("budget")
     if trained_budget is not None and facts["options"].get("budget", trained_budget) != trained_budget:
         names.append("budget")

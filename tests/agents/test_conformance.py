@@ -6,14 +6,26 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from beam_align.agents.play import play
 from beam_align.experiments import agent_names, evaluate, make_agent, train
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.runs.loaded_agent import new_agent
 from beam_align.experiments.runs.loading import load_agent
 from beam_align.experiments.scoring.evaluation import score
 from beam_env import ACCESS, ALIGN, ALIGN_3GPP
+from beam_env.vector import make_batch
 
-ON_3GPP = ("exhaustive", "two-level", "hold", "strongest", "rsrp-interpolation", "rsrp-mlp", "rsrp-tracker")
+ON_3GPP = (
+    "exhaustive",
+    "two-level",
+    "hold",
+    "ucb",
+    "thompson",
+    "strongest",
+    "rsrp-interpolation",
+    "rsrp-mlp",
+    "rsrp-tracker",
+)
 UNTRAINED_ON_3GPP = ("ca-lstm-enhanced-mpc", "brnn-lstm", "ppo", "learned-probes")
 EVERY = [
     (name, env_id)
@@ -29,17 +41,21 @@ def is_ready(name, env_id):
     return spec_of(name, env_id).plays_at_once and not elsewhere
 
 
+def short(name, env_id):
+    return SHORT[env_id] | ({"context": True} if name.startswith("position") else {})
+
+
 def load(name, env_id, **env):
     if is_ready(name, env_id):
-        return load_agent(name, None, env_id, SHORT[env_id] | env)
-    return new_agent(name, env_id, SHORT[env_id] | env, {})
+        return load_agent(name, None, env_id, short(name, env_id) | env)
+    return new_agent(name, env_id, short(name, env_id) | env, {})
 
 
 @pytest.mark.parametrize(("name", "env_id"), EVERY)
 def test_an_agent_acts_in_the_space_and_single_rows_can_start_again(name, env_id):
     agent = load(name, env_id).agent
     assert set(agent.probing) <= {"probe_codebook", "rounds", "first_probes"}
-    envs = gym.make_vec(env_id, 2, **SHORT[env_id], **agent.probing)
+    envs = gym.make_vec(env_id, 2, **short(name, env_id), **agent.probing)
     obs, _ = envs.reset(seed=[1, 2])
     state, actions = agent.initial_state(2), []
     fresh = state.copy()
@@ -64,6 +80,30 @@ def test_the_batch_size_changes_no_result(name, env_id):
     whole, parts = (score(load(name, env_id), 7, batch_size=size) for size in (7, 3))
     np.testing.assert_array_equal(whole.gain, parts.gain)
     np.testing.assert_array_equal(whole.probes, parts.probes)
+
+
+@pytest.mark.parametrize("name", [name for name, env_id in EVERY if env_id == ALIGN])
+def test_in_a_prediction_window_nothing_is_charged_and_an_agent_that_cannot_predict_holds_its_beam(name):
+    loaded = load(name, ALIGN, slots=7, observe_slots=2, predict_slots=3)
+    envs = make_batch(loaded.settings, 5)
+    steps = [(step.probes, envs.link.task.served().copy()) for step in play(envs, loaded.agent, 0, np.arange(5))]
+    probes, served = np.transpose(steps[loaded.settings.rounds - 1 :: loaded.settings.rounds], (1, 2, 0))
+    assert not probes[:, 2:5].any()
+    plain = score(load(name, ALIGN, slots=7), 5, split="train").probes
+    assert probes[:, 5].any() == plain[:, 5].any()
+    if not loaded.agent.predicts_ahead:
+        assert (served[:, 2:5] == served[:, 1:2]).all()
+
+
+@pytest.mark.parametrize(("name", "env_id"), [(n, e) for n, e in EVERY if is_ready(n, e) and "position" not in n])
+def test_the_context_changes_nothing_for_an_agent_that_was_not_trained_with_it(name, env_id):
+    plain = score(load(name, env_id), 3)
+    loaded = load(name, env_id, context=True)
+    np.testing.assert_array_equal(score(loaded, 3).gain, plain.gain)
+    envs = make_batch(loaded.settings.replace(split="test"), 3)  # as in the user's own loop
+    loaded.agent.rewind()
+    total = sum(step.gain for step in play(envs, loaded.agent, 0, np.arange(3)))
+    np.testing.assert_allclose(total, plain.gain.sum(1), rtol=1e-5)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -112,6 +152,10 @@ def test_on_other_arrays_an_agent_finds_a_clear_path(name, env_id, array):
         ("rsrp-mlp", {"env_id": ALIGN_3GPP, "scenario": "bm-case1", "episodes": 4096}, "top1", 0.71),
         ("rsrp-mlp", {"env_id": ALIGN_3GPP, "scenario": "bm-case1-8", "episodes": 4096}, "top1", 0.57),
         ("rsrp-tracker", {"env_id": ALIGN_3GPP, "budget": 4}, "gain_converged", 0.91),
+        ("bayes-tracker", {"observe_slots": 5, "predict_slots": 5}, "gain_predicted", 0.68),
+        ("neural-tracker", {"observe_slots": 5, "predict_slots": 5}, "gain_predicted", 0.64),
+        ("ekf", {"observe_slots": 5, "predict_slots": 5}, "gain_predicted", 0.55),
+        ("position-mlp", {"context": True}, "gain", 0.6),
         ("neural-tracker", {"budget": 3}, "gain_converged", 0.88),
     ],
 )
@@ -160,7 +204,7 @@ def test_unknown_names_and_options_get_the_nearest():
 
 @pytest.mark.parametrize(("name", "env_id"), EVERY)
 def test_a_built_in_class_is_made_like_a_users_and_can_be_pickled(name, env_id):
-    spec, named = spec_of(name, env_id), new_agent(name, env_id, SHORT[env_id], {})
+    spec, named = spec_of(name, env_id), new_agent(name, env_id, short(name, env_id), {})
     direct = pickle.loads(pickle.dumps(spec.cls(named.chosen, **spec.defaults)))
     assert (type(direct), direct.settings, direct.options) == (type(named.agent), named.settings, named.agent.options)
 

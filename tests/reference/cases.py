@@ -58,6 +58,7 @@ SECTOR = {"zenith_deg": one_of((80, 140)), "azimuth_deg": one_of((-35, 50))}
 MOTION = {"speed_mps": one_of(0, 40, (5, 15)), "blockage": one_of(0.5)}
 COST_SCENE = {"clusters": one_of(0, 3), "k_factor_db": one_of(-5)}
 TR38901_SCENE = {"channel": one_of("uma", "umi")}
+CONTEXT = {"context": st.booleans()}
 PASSES = {"split_seed": one_of(1, 7)}
 
 # (antennas, narrow beams, wide beams)
@@ -88,16 +89,26 @@ def new_file(name):
     return str(Path(tempfile.mkdtemp(dir=".")) / name)
 
 
+def position(draw):
+    return draw(one_of({}, {"context": True}, {"context": True, "position_noise_m": 2.5}))
+
+
+def windows(draw):
+    if draw(one_of(True, False, False)):
+        return {"observe_slots": draw(one_of(1, 2, 3)), "predict_slots": draw(one_of(2, 1, 0))}
+    return {}
+
+
 def cost(draw, rng, env_id):
     strength = LINK_BUDGET if env_id == ACCESS else draw(STRENGTH)
     keywords = array(draw, LINES) | some(draw, strength, LINE, MOTION, COST_SCENE)
-    keywords["slots"] = draw(st.integers(1, 7))
+    keywords |= position(draw) | {"slots": draw(st.integers(1, 7))}
     return sources.SimulatorAtMobile() if env_id == ACCESS else sources.Simulator(), keywords
 
 
 def tr38901(draw, rng, env_id):
     keywords = array(draw, PLANES) | some(draw, draw(STRENGTH), SECTOR, MOTION, TR38901_SCENE)
-    keywords["slots"] = draw(st.integers(1, 5))
+    keywords |= position(draw) | {"slots": draw(st.integers(1, 5))}
     return sources.Simulator(), keywords
 
 
@@ -143,10 +154,11 @@ def wideband_recording(draw, rng, env_id):
         axes="slot tap antenna",
         antennas=antennas,
         names=list(passes),
+        context=[[sources.context_of(slot) for slot in slots] for slots in passes.values()],
         split=stated and list(stated.values()),
     )
     source = sources.Rays(passes, stated, antennas=antennas, measurement="power")
-    return source, keywords | some(draw, {} if stated else PASSES)
+    return source, keywords | some(draw, CONTEXT, {} if stated else PASSES)
 
 
 def lengths_of_passes(draw, rng):
@@ -166,14 +178,14 @@ def stated_splits(draw, rng, names):
 
 def write_table(passes, stated, columns):
     """A CSV file with a row for each slot. An unheard beam is a blank."""
-    header = ["pass", "time", *columns]
+    header = ["pass", "time", *columns, "a", "b", "c"]
     if stated:
         header.append("split")
     lines = [",".join(header)]
     for name, slots in passes.items():
         for time, slot in enumerate(slots):
             values = ["" if math.isnan(value) else str(value) for value in np.atleast_1d(slot).tolist()]
-            cells = [name, str(time), *values]
+            cells = [name, str(time), *values, *map(str, sources.context_of(slot))]
             if stated:
                 cells.append(stated[name])
             lines.append(",".join(cells))
@@ -195,7 +207,7 @@ def powers(draw, rng, lengths):
         passes[name] = powers_db
     stated = stated_splits(draw, rng, list(passes))
     path = write_table(passes, stated, [f"beam_{beam}_dbm" for beam in range(count)])
-    return sources.Log(passes, stated, count), {"traces": path}
+    return sources.Log(passes, stated, count), {"traces": path, "trace_columns": "context=a+b+c"} | some(draw, CONTEXT)
 
 
 def log_of_passes(draw, rng, env_id):
@@ -216,6 +228,7 @@ def best_beams(draw, rng, env_id):
         passes[name][:2] = divmod(index, 6)  # no pass is a copy of another
     stated = stated_splits(draw, rng, list(passes))
     keywords = {"traces": write_table(passes, stated, ["best_beam"]), "narrow_beams": count, "trace_first_index": 0}
+    keywords |= {"trace_columns": "context=a+b+c"} | some(draw, CONTEXT)
     return sources.BestBeams(passes, stated, count), keywords | some(draw, {} if stated else PASSES)
 
 
@@ -284,7 +297,7 @@ def cases(draw, make_source, env_id):
     if env_id == ACCESS:
         keywords |= some(draw, {"warmup_slots": st.integers(0, s.slots - 1)})
     else:
-        keywords |= some(draw, ALIGNMENT) | first_probes(draw, s)
+        keywords |= some(draw, ALIGNMENT) | windows(draw) | first_probes(draw, s)
         if keywords.get("fixed_probes"):
             keywords.pop("rounds", None)
     agent = draw(one_of(WandererWithScores, Wanderer))(

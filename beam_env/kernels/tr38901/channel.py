@@ -6,7 +6,7 @@ import numpy as np
 
 from beam_env.kernels.compiling import kernel
 from beam_env.kernels.draws import BLOCKAGE, derive
-from beam_env.kernels.motion import BLOCKED, draw_blockage
+from beam_env.kernels.motion import BLOCKED, HEADING, X, Y, draw_blockage
 from beam_env.kernels.tr38901.beams import beam_powers
 from beam_env.kernels.tr38901.clusters import draw_clusters, share_power
 from beam_env.kernels.tr38901.coefficients import sum_rays, update_taps
@@ -14,7 +14,7 @@ from beam_env.kernels.tr38901.large_scale import LN_10, draw_large_scale, draw_l
 from beam_env.kernels.tr38901.mobility import move
 from beam_env.kernels.tr38901.rays import draw_rays
 from beam_env.kernels.tr38901.state import AOD, DIRECT, SF, ZOD
-from beam_env.kernels.tr38901.user import direct_path, place_user, progress
+from beam_env.kernels.tr38901.user import direct_path, place_user, position, progress
 
 
 class Memory(NamedTuple):
@@ -36,6 +36,21 @@ def start_episode(key: int, site: Any, conditions: np.ndarray, state: Any) -> No
     draw_large_scale(key, condition, ground_m, state)
     draw_clusters(key, site, condition, ground_m, state)
     draw_rays(key, condition, state)
+
+
+@kernel
+def draw_tracks(sites: np.ndarray, states: np.ndarray, keys: np.ndarray, tracks: np.ndarray) -> None:
+    """Fill tracks [episodes, slots, 4] for these keys. A user without a line of sight counts as blocked."""
+    site, state = sites[0], states[0]
+    for row in range(len(keys)):
+        place_user(keys[row], site, state)
+        in_sight = draw_line_of_sight(keys[row], site, np.sqrt(state.start[0] ** 2 + state.start[1] ** 2))
+        track = tracks[row]
+        draw_blockage(derive(keys[row], BLOCKAGE), site, track)
+        for slot in range(len(track)):
+            track[slot, X], track[slot, Y] = position(state, progress(state, slot))
+            track[slot, HEADING] = state.heading
+            track[slot, BLOCKED] = track[slot, BLOCKED] if in_sight else 1
 
 
 @kernel

@@ -65,6 +65,7 @@ class Table:
     def load(self, used: Collection[int], parsers: dict[Any, Callable[[Batch], np.ndarray]]) -> dict[Any, np.ndarray]:
         """Go through all rows once, and collect their `lines` and what each parser makes of the used columns."""
         parsers = parsers | {"lines": lambda batch: batch.lines.astype(np.int32)}
+        self.lines_before = [0]
         buffers = {key: bytearray() for key in parsers}  # these grow without a second copy
         for file, batches in self.files.items():
             last_line = 0

@@ -12,9 +12,10 @@ import numpy as np
 from beam_env.errors import InputError
 from beam_env.recording import Recording
 from beam_env.sources.readers import log, tables
-from beam_env.sources.readers.arrays import PASSES, POWERS
+from beam_env.sources.readers.arrays import PASSES, POSITIONS, POWERS
 from beam_env.sources.readers.cells import BLANKS, Labels, Table
 from beam_env.sources.readers.clock import Clock, cell_kind
+from beam_env.sources.readers.context import from_degrees
 from beam_env.sources.readers.names import columns_named, is_beam, plain, stated_by
 from beam_env.sources.readers.options import NONE, USUAL_BEAMS, LayoutError, Options
 from beam_env.sources.readers.passes import BY_GAPS, GAP_STEPS, from_passes, long_gaps
@@ -72,6 +73,11 @@ def _read_power_folder(path: Path, files: list[Path], options: Options) -> Recor
 
 def _powers_in(path: Path, files: list[Path], stated: Stated, options: Options) -> tuple[np.ndarray, dict[str, Any]]:
     """The linear powers [files, beams], and a note of their unit."""
+    return linear_powers(path, _numbers_in(path, files), stated, options.trace_unit, lambda row, _: str(files[row]))
+
+
+def _numbers_in(path: Path, files: list[Path]) -> np.ndarray:
+    """The numbers [files, values] in files that each hold one row or one column of them."""
     rows = []
     for file in files:
         text = file.read_text("utf-8-sig", errors="replace").strip()
@@ -81,9 +87,9 @@ def _powers_in(path: Path, files: list[Path], stated: Stated, options: Options) 
         except ValueError as error:
             raise InputError(f"{file} must hold one number on each line ({error})") from None
         if len(cells) != len(rows[0]) or len(cells) < 2:
-            raise LayoutError(f"{file} has {len(cells)} powers; each file must have the same number, 2 or more")
+            raise LayoutError(f"{file} has {len(cells)} values; each file must have the same number, 2 or more")
         check_size(8.0 * len(files) * len(cells), path)
-    return linear_powers(path, np.array(rows), stated, options.trace_unit, lambda row, _: str(files[row]))
+    return np.array(rows)
 
 
 def _read_deepsense(table: Table, options: Options) -> Recording:
@@ -92,27 +98,51 @@ def _read_deepsense(table: Table, options: Options) -> Recording:
         columns = columns_named(table.names, options.trace_columns["beam"])
         if options.trace_first_index is None and columns and not (table.sample_numbers(columns) == 0).any():
             options = replace(options, trace_first_index=1)
-        return log.read(table, replace(options, trace_columns={"time": NONE, "power": NONE} | options.trace_columns))
+        options = replace(options, trace_columns={"time": NONE, "power": NONE} | options.trace_columns)
+        return log.read(table, options, _vehicle_positions(table, options))
     options.allow(f"{table.path} of DeepSense, unless it names a column of best beams as beam=NAME", "trace_unit")
     if not columns_named(table.names, PASSES):
         raise LayoutError(f"{table.path} has no column {PASSES}")
     pass_column, file_column = (columns_named(table.names, name)[0] for name in (PASSES, POWERS))
-    labels, listed = Labels(pass_column), Labels(file_column)
-    loaded = table.load([pass_column, file_column], {"pass": labels, "file": listed})
-    folder = table.path.parent.resolve()
-    paths = [(folder / cell.strip().replace("\\", "/")).resolve() for cell in listed.spellings]
-    files = [paths[number] for number in loaded["file"]]
-    for line, file in zip(loaded["lines"], files, strict=True):
-        if not (file.is_relative_to(folder) and file.is_file()):
-            beam = next(filter(is_beam, table.names), None)
-            advice = f"; to play the best beams alone, set trace_columns to beam={beam}" if beam else ""
-            raise InputError(f"{table.place(line, file_column)}: {file} is no file in that folder{advice}")
+    labels = Labels(pass_column)
+    loaded = table.load([pass_column], {"pass": labels})
+    beam = next(filter(is_beam, table.names), None)
+    advice = f"; to play the best beams alone, set trace_columns to beam={beam}" if beam else ""
+    files = _listed_files(table, file_column, advice)
     powers, reading = _powers_in(table.path, files, Stated("linear"), options)
     reading = {"layout": "a DeepSense table, which lists a file for each slot"} | reading | {"passes_from": PASSES}
     reading |= table.describe({"pass": [pass_column], "power": [file_column]})
     passes, names = log.pass_names(table, labels, loaded["pass"], loaded["lines"])
     order = passes.argsort(kind="stable")
-    return from_passes(table.path, powers[order], powers.shape[1], passes[order], names, reading=reading)
+    parts: dict[str, Any] = {"reading": reading}
+    if (degrees := _vehicle_positions(table, options)) is not None:
+        parts |= from_degrees(degrees[order], lambda row: table.place(loaded["lines"][order[row]]))
+    return from_passes(table.path, powers[order], powers.shape[1], passes[order], names, **parts)
+
+
+def _listed_files(table: Table, column: int, advice: str = "") -> list[Path]:
+    """The file that each row of a DeepSense table names in this column."""
+    listed = Labels(column)
+    loaded = table.load([column], {"file": listed})
+    folder = table.path.parent.resolve()
+    paths = [(folder / cell.strip().replace("\\", "/")).resolve() for cell in listed.spellings]
+    files = [paths[number] for number in loaded["file"]]
+    for line, file in zip(loaded["lines"], files, strict=True):
+        if not (file.is_relative_to(folder) and file.is_file()):
+            raise InputError(f"{table.place(line, column)}: {file} is no file in that folder{advice}")
+    return files
+
+
+def _vehicle_positions(table: Table, options: Options) -> np.ndarray | None:
+    """The latitude and the longitude [rows, 2] in the files that a DeepSense table lists, if they are wanted."""
+    columns = [column for name in POSITIONS for column in columns_named(table.names, name)]
+    if not (options.context and columns):
+        return None
+    files = _listed_files(table, columns[0])
+    degrees = _numbers_in(table.path, files)
+    if degrees.shape[1] != 2:
+        raise InputError(f"{files[0]} must hold a latitude and a longitude, not {degrees.shape[1]} numbers")
+    return degrees
 
 
 def _milan_table(file: Path) -> Table | None:

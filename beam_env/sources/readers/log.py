@@ -8,7 +8,7 @@ import numpy as np
 
 from beam_env.errors import InputError
 from beam_env.recording import Recording
-from beam_env.sources.readers import names, refusals, sweeps
+from beam_env.sources.readers import context, names, refusals, sweeps
 from beam_env.sources.readers.cells import NO_BEAM, Labels, Table
 from beam_env.sources.readers.clock import Clock
 from beam_env.sources.readers.options import USUAL_BEAMS, LayoutError, Options
@@ -19,10 +19,16 @@ from beam_env.sources.readers.units import check_only_powers, linear_powers
 from beam_env.user_arrays import SPLIT_WORDS, check_size
 
 
-def read(table: Table, options: Options) -> Recording:
-    """The powers if the table has them, and otherwise the best beams: pass by pass, in the order of time."""
+def read(table: Table, options: Options, positions: np.ndarray | None = None) -> Recording:
+    """The powers if the table has them, and otherwise the best beams: pass by pass, in the order of time.
+
+    `positions` is the latitude and the longitude [rows, 2] of each row, if they come from other files.
+    """
     roles = find_roles(table, options)
     rows, labels = _load(table, roles)
+    context_names = [table.names[column] for column in roles.context]
+    if positions is not None and not roles.context:
+        rows["context"], context_names = positions, ["latitude", "longitude"]
     refusals.check_wrapping(table, roles, rows)
     if not any(table.names) and roles.powers:
         check_only_powers(table.path, rows["power"], "add a header")
@@ -48,10 +54,24 @@ def read(table: Table, options: Options) -> Recording:
     if "split" in rows and (mixed := changes(rows["split"]) & ~starts).any():
         place = table.place(rows["lines"][mixed.argmax()], roles.split[0])
         raise InputError(f"{place}: the split changes within a slot; give all rows of a slot the same split")
+    if "context" in rows:
+        rows["context"] = _first_known(rows["context"], starts)
     rows = {key: column[starts] for key, column in rows.items()}
     passes, labels = _passes(table, roles, rows, labels, reading)
     reading |= {"order": table.spell(roles.time) or "the file's rows"} | table.describe(roles.columns)
-    return from_passes(table.path, values, count, passes, labels, split=rows.get("split"), reading=reading)
+    parts = {"split": rows.get("split"), "reading": reading}
+    if "context" in rows:
+        parts |= context.from_columns(rows["context"], context_names, lambda row: table.place(rows["lines"][row]))
+    return from_passes(table.path, values, count, passes, labels, **parts)
+
+
+def _first_known(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The values [rows, columns], with the first one that is not blank among each slot's rows in its first row."""
+    rows = np.where(np.isnan(values), len(values), np.arange(len(values))[:, None])
+    first = np.minimum.reduceat(rows, np.flatnonzero(starts))
+    padded = np.vstack([values, np.full(values.shape[1], np.nan)])
+    padded[:-1][starts] = np.take_along_axis(padded, first, 0)
+    return padded[:-1]
 
 
 def _load(table: Table, roles: Roles) -> tuple[Rows, list[str]]:
@@ -62,9 +82,11 @@ def _load(table: Table, roles: Roles) -> tuple[Rows, list[str]]:
         parsers["power"] = partial(table.numbers, columns=roles.powers)
     if roles.beams:
         parsers["beam"] = partial(table.beams, columns=roles.beams)
+    if roles.context:
+        parsers["context"] = partial(table.numbers, columns=roles.context)
     if roles.time:
         parsers["time"] = Clock(table, roles.time)
-    rows = table.load({*labels, *roles.powers, *roles.beams, *roles.time}, parsers)
+    rows = table.load({*labels, *roles.powers, *roles.beams, *roles.time, *roles.context}, parsers)
     lines = rows["lines"]
     if roles.time:
         rows["time"] = parsers["time"].finish(rows["time"])

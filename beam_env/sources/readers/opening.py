@@ -14,7 +14,7 @@ from beam_env.errors import InputError
 from beam_env.matlab_files import refuse_lfs_pointer
 from beam_env.recording import Recording
 from beam_env.settings import Settings
-from beam_env.sources.readers.arrays import passes_file
+from beam_env.sources.readers.arrays import passes_file, positions_file
 from beam_env.sources.readers.options import LayoutError, Options
 from beam_env.user_arrays import check_size
 
@@ -43,8 +43,9 @@ def open_recording(given: Mapping[str, Any]) -> Recording:
     beams = None if given.get("narrow_beams") is None else int(np.prod(given["narrow_beams"]))
     sector = tuple(given.get(name, getattr(Settings, name)) for name in ("zenith_deg", "azimuth_deg"))
     columns = dict(given.get("trace_columns") or ())
-    options = Options(given.get("trace_unit"), given.get("trace_first_index"), columns, sector)
-    watched = files + [partner for partner in map(passes_file, files) if partner]
+    context = bool(given.get("context"))
+    options = Options(given.get("trace_unit"), given.get("trace_first_index"), columns, sector, context)
+    watched = files + [partner for file in files for partner in (passes_file(file), positions_file(file)) if partner]
     key = path, [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in watched], options
     for old_key, old_beams, recording in tuple(_recent):
         same_beams = beams == old_beams or (old_beams is None and beams == recording.fixed.get("narrow_beams"))

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from beam_env.errors import InputError
+from beam_env.settings import ROLES
 from beam_env.sources.readers import names
 from beam_env.sources.readers.cells import Table
 from beam_env.sources.readers.clock import cell_kind
+from beam_env.sources.readers.context import position_columns
 from beam_env.sources.readers.names import Family, columns_named, families, plain, power_rank, says, words
 from beam_env.sources.readers.options import BEAM_PAIRS, NONE, LayoutError, Options
 
@@ -27,13 +29,16 @@ class Roles:
     beams: list[int]
     powers: list[int]
     split: list[int]
-    ignored: list[int]  # the columns that have no role
+    context: list[int]
+    ignored: list[int]  # the columns that have no role, and a position that was only recognised
     cells: list[int]  # those of them that name a base station's cell
 
     @property
     def columns(self) -> dict[str, list[int]]:
         """The columns of each role, by its name in `trace_columns`."""
-        return {"pass": self.passes, "time": self.time, "beam": self.beams, "power": self.powers, "split": self.split}
+        return dict(
+            zip(ROLES, (self.passes, self.time, self.beams, self.powers, self.split, self.context), strict=True)
+        )
 
 
 def find_roles(table: Table, options: Options) -> Roles:
@@ -41,7 +46,7 @@ def find_roles(table: Table, options: Options) -> Roles:
     if not any(table.names):
         options.allow(f"{table.path}, which has no header; add one", "trace_unit", "trace_first_index")
         beams, powers = ([0], []) if len(table.names) == 1 else ([], list(range(len(table.names))))
-        return Roles(frozenset(), [], [], beams, powers, [], [], [])
+        return Roles(frozenset(), [], [], beams, powers, [], [], [], [])
     named = _named(table, options)
     taken = {column for columns in named.values() for column in columns}
     free = ["" if column in taken else name for column, name in enumerate(table.names)]
@@ -52,9 +57,14 @@ def find_roles(table: Table, options: Options) -> Roles:
     split = named.get("split", columns_named(free, "split"))
     if len(split) > 1:
         raise InputError(f"{table.path}: the split must be one column, not {table.spell(split)}")
-    ignored = sorted(set(range(len(free))) - {*passes, *time, *beams, *powers, *split})
+    context = named.get("context", [])
+    if options.context and "context" not in named:
+        context = position_columns(table.path, free)
+    ignored = sorted(set(range(len(free))) - {*passes, *time, *beams, *powers, *split, *named.get("context", [])})
     cells = [column for column in ignored if says(free[column], names.CELL, names.ID | names.RADIO | {"physical"})]
-    return Roles(frozenset(named), passes, time, beams, powers, split, ignored, [] if "pass" in named else cells)
+    return Roles(
+        frozenset(named), passes, time, beams, powers, split, context, ignored, [] if "pass" in named else cells
+    )
 
 
 def _named(table: Table, options: Options) -> dict[str, list[int]]:

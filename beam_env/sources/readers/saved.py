@@ -26,6 +26,7 @@ def read(path: Path, content: Mapping[str, np.ndarray]) -> Recording:
         # A stored file names no code to run.
         defaults = {name: value for name, value in header["defaults"].items() if name not in ("channel", "traces")}
         parts |= {"fixed": read_keywords(header["fixed"]), "defaults": read_keywords(defaults | own_beams)}
+        parts["origin"] = read_keywords({"context_origin": header.get("origin")})["context_origin"]
         reading = {"layout": "a saved Recording"} | header["reading"]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path} is damaged, or was not written by Recording.save ({error})") from None

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from beam_align.experiments import evaluate, leaderboard
-from beam_align.experiments.report import plots
+from beam_align.experiments.report import board_plots
 
 
 class Page(HTMLParser):
@@ -52,8 +52,8 @@ def test_curves_csv_and_latex_hold_the_same_numbers():
     with Path("a.csv").open() as file:
         assert [float(row[metric]) for row in csv.DictReader(file) if row["label"] == "MF"] == expected
     assert rf"MF & \textbf{{{expected[0]:.2f}}} & \textbf{{{expected[1]:.2f}}}" in Path("a.tex").read_text()
-    axes = plots.draw(board.sheet(metric, names=names))
-    lines = {line.legend_name: line for line in axes.lines if hasattr(line, "legend_name")}
+    axes = board_plots.draw(board.sheet(metric, names=names))
+    lines = {line.get_label(): line for line in axes.lines if hasattr(line, "is_listed")}
     np.testing.assert_allclose(lines["MF"].get_xydata(), [[5, expected[1]], [25, expected[0]]])
     assert len({(line.get_marker(), line.get_linestyle()) for line in lines.values()}) == 3  # they differ in grey
     assert (axes.get_title(), axes.figure.get_figwidth()) == ("", 3.5)

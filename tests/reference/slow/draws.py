@@ -6,6 +6,7 @@ import math
 SPLITS = ("train", "validation", "test")
 CARRIER_STREAM = 4
 NOISE_STREAM = 6
+POSITION_STREAM = 7
 
 
 def derive(key, *counters):
@@ -37,7 +38,17 @@ def carrier(key, slot):
 
 
 def noise(key, slot, repeat, beam_id):
-    """Complex Gaussian noise of unit power, by the Box-Muller transform."""
-    high, low = divmod(derive(key, NOISE_STREAM, slot, repeat, beam_id), 2**32)
+    return gaussian(derive(key, NOISE_STREAM, slot, repeat, beam_id))
+
+
+def position_error(key, slot):
+    """The errors of x and y, each with a variance of 1."""
+    error = math.sqrt(2) * gaussian(derive(key, POSITION_STREAM, slot))
+    return [error.real, error.imag]
+
+
+def gaussian(bits):
+    """A complex Gaussian number of unit power, by the Box-Muller transform."""
+    high, low = divmod(bits, 2**32)
     magnitude = math.sqrt(-math.log((low + 0.5) / 2**32))
     return cmath.rect(magnitude, 2 * math.pi * high / 2**32)

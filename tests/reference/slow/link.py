@@ -7,7 +7,7 @@ import numpy as np
 
 from slow import beams, draws
 from slow.rounding import decibels, largest, round_down
-from slow.settings import ACCESS
+from slow.settings import ACCESS, is_predicted
 
 
 class Slot(NamedTuple):
@@ -95,6 +95,10 @@ class Link:
         level = self.level(self.peak()) if self.heard else 0
         return [*flags, level, self.slot / self.s.slots]
 
+    def context(self):
+        """The side information. After the last slot, it stays as it was."""
+        return self.episode.context[min(self.slot, self.length - 1)] if self.s.context else []
+
     def end_slot(self, served, power):
         ended = Slot(served, power, self.scored_powers(), self.probes)
         self.slot += 1
@@ -112,6 +116,8 @@ class Align(Link):
         self.measure_round(beams.first_probes(s))
 
     def measure_round(self, chosen):
+        if is_predicted(self.s, self.slot):
+            return
         for beam in chosen:
             self.measure(beam, self.round)
         if chosen and self.round > 0:
@@ -125,7 +131,9 @@ class Align(Link):
 
     def observe(self):
         signal = self.signal()
-        return np.array([*signal.real, *signal.imag, *self.flags_and_progress(), self.round / self.s.rounds])
+        return np.array(
+            [*signal.real, *signal.imag, *self.flags_and_progress(), self.round / self.s.rounds, *self.context()]
+        )
 
     def step(self, action):
         *flags, serve = action
@@ -156,7 +164,7 @@ class Access(Link):
     def observe(self):
         count = len(self.probe_beams)
         own = [self.probes / count, (self.last_beam + 1) / count, self.last_level]
-        return np.array([*self.signal().real, *self.flags_and_progress(), *own])
+        return np.array([*self.signal().real, *self.flags_and_progress(), *own, *self.context()])
 
     def strongest(self):
         """The first of the tried beams with the highest report."""

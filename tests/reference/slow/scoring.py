@@ -7,7 +7,7 @@ import numpy as np
 
 from slow import beams, link
 from slow.rounding import at_most, decibels, largest
-from slow.settings import ACCESS
+from slow.settings import ACCESS, is_predicted
 
 TRY_MS = 0.2
 MW_FOR_EACH_ELEMENT = 5.4 + 2 * 78  # an antenna and two phase shifters
@@ -87,6 +87,7 @@ def metrics(s, episodes):
     ranked = [slot for slots in episodes for slot in slots[s.warmup_slots :]]
     second_halves = [slot for slots in episodes for slot in slots[len(slots) // 2 :]]
     converged = ranked if s.env_id == ACCESS else second_halves
+    predicted = [slot for slots in episodes for index, slot in enumerate(slots) if is_predicted(s, index)]
     longest = max(len(slots) for slots in episodes)
     by_slot = [[slots[index] for slots in episodes if index < len(slots)] for index in range(longest)]
 
@@ -94,6 +95,8 @@ def metrics(s, episodes):
         "reward": mean(slot.gain - s.probe_cost * slot.probes for slot in ranked),
         "gain": mean(slot.gain for slot in every),
         "gain_converged": mean(slot.gain for slot in converged),
+        "gain_predicted": mean(slot.gain for slot in predicted),
+        "top1_predicted": mean(slot.hit for slot in predicted),
         "gain_by_slot": [mean(slot.gain for slot in slots) for slots in by_slot],
         "probes": mean(slot.probes for slot in every),
         "probes_converged": mean(slot.probes for slot in converged),
@@ -109,7 +112,7 @@ def metrics(s, episodes):
         "net_spectral_efficiency": mean(
             math.log2(1 + slot.snr) * max(0, 1 - s.probe_cost * slot.probes) for slot in ranked
         ),
-        "parameters": None,  # only a built-in network has these two
+        "parameters": None,  # only a torch network has these two
         "flops": None,
     }
     if s.env_id == ACCESS:
@@ -125,5 +128,13 @@ def metrics(s, episodes):
     if not s.source.has_array:
         unknown += ["snr_db", "spectral_efficiency", "net_spectral_efficiency"]
     if not s.source.has_gains:
-        unknown += ["gain", "gain_converged", "gain_by_slot", "loss_db", "within_1db", "served_unheard"]
+        unknown += [
+            "gain",
+            "gain_converged",
+            "gain_predicted",
+            "gain_by_slot",
+            "loss_db",
+            "within_1db",
+            "served_unheard",
+        ]
     return found | dict.fromkeys(unknown)

@@ -26,6 +26,10 @@ DEFAULTS = {
     "num_first_probes": None,
     "fixed_probes": False,
     "delay_slots": 0,
+    "observe_slots": None,
+    "predict_slots": None,
+    "context": False,
+    "position_noise_m": 1.0,
     "measurement": "complex",
     "warmup_slots": 0,
     "split": "train",
@@ -56,3 +60,9 @@ def resolve(env_id, source, keywords):
 def grid(shape):
     """(rows, columns) of elements or beams. A line is one row."""
     return shape if isinstance(shape, tuple) else (1, shape)
+
+
+def is_predicted(s, slot):
+    """Whether a slot, counted from 0, is one in which nothing is measured."""
+    cycle = [False] * (s.observe_slots or 1) + [True] * (s.predict_slots or 0)
+    return cycle[slot % len(cycle)]

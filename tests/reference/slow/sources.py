@@ -12,11 +12,12 @@ from slow import beams, draws
 
 
 class Episode(NamedTuple):
-    """Both lists hold `delay_slots` more slots than are played."""
+    """The lists hold `delay_slots` more slots than are played."""
 
     key: int  # of its noise
     responses: list  # [slot][probe beam], complex, without noise and over the noise's amplitude
     powers: list  # [slot][served beam], without noise and over the noise's power
+    context: list | None = None  # [slot][value]
 
 
 def through_beams(s, key, channels):
@@ -48,6 +49,12 @@ def response(channel, beam):
     return math.sqrt(sum(abs(heard) ** 2))  # the taps' powers add up, and there is no phase
 
 
+def context_of(slot):
+    """The side information that the tests record with a slot. It follows from the slot's values, to be found again."""
+    values = np.nan_to_num(np.ravel(slot))
+    return [float(np.float32(abs(values[0]) * 1e3)), -0.5, float(len(values))]
+
+
 class Source:
     recorded = False
     has_array = True  # if so, the noise level is known too
@@ -76,7 +83,14 @@ class Simulator(Source):
         channels = data.channels[number].astype(complex)
         if s.element_snr_db is not None:
             channels = channels * element_snr_factor(s, channels)
-        return through_beams(s, draws.episode_key(s.split, seed, number), channels)
+        return with_positions(s, seed, number, through_beams(s, draws.episode_key(s.split, seed, number), channels))
+
+
+def with_positions(s, seed, number, episode):
+    """The episode with the reported positions. The true ones come from the project."""
+    data = beam_env.dataset(s.env_id, number + 1, seed, **s.keywords | {"split": s.split})
+    errors = [draws.position_error(episode.key, slot) for slot in range(s.slots)]
+    return episode._replace(context=data.truth["position_m"][number] + s.position_noise_m * np.array(errors))
 
 
 class Function(Source):
@@ -95,7 +109,8 @@ class SimulatorAtMobile(Source):
         envs.reset(seed=seed, options={"episodes": [number]})
         responses = envs.unwrapped.link.episodes.response[0].astype(complex)
         powers = abs(responses[:, -s.narrow_beams :]) ** 2
-        return Episode(draws.episode_key(s.split, seed, number), responses.tolist(), powers.tolist())
+        key = draws.episode_key(s.split, seed, number)
+        return with_positions(s, seed, number, Episode(key, responses.tolist(), powers.tolist()))
 
 
 class Recording(Source):
@@ -148,7 +163,8 @@ class Recording(Source):
     def episode(self, s, seed, number):
         listed = self.in_split(s)
         slots = listed[(draws.first_episode(seed, len(listed)) + number) % len(listed)]
-        return self.played(s, draws.episode_key(s.split, seed, number), slots)
+        episode = self.played(s, draws.episode_key(s.split, seed, number), slots)
+        return episode._replace(context=[context_of(slot) for slot in slots])
 
     def played(self, s, key, slots):
         raise NotImplementedError
