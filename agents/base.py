@@ -23,8 +23,8 @@ class Agent(Protocol):
     likelier that a beam is the best. The metrics `top2` and `top4` come from it.
 
     Attributes:
-        probing: the `probe_codebook`, `rounds` and `first_probes` (or `num_first_probes`) that it needs. For those
-            that it leaves out, the user's settings hold.
+        probing: the `probe_codebook`, `rounds` and `first_probes` (or `num_first_probes`) that it needs, and in
+            BeamDesign-v0 `max_probes`. For those that it leaves out, the user's settings hold.
     """
 
     probing: dict[str, Any]
@@ -124,8 +124,11 @@ class BuiltIn:
         return [("unused", np.int8)]
 
     def initial_state(self, batch: int) -> np.ndarray:
-        held = [("held_action", np.int64, (self.settings.probe_beams + 1,))] if self.settings.predict_slots else []
-        return np.zeros(batch, self.state_fields() + held)
+        fields = list(self.state_fields())
+        if self.settings.predict_slots:
+            _, actions = self.settings.task.load().spaces(self.settings)
+            fields.append(("held_action", actions.dtype, actions.shape))
+        return np.zeros(batch, fields)
 
     def act(self, obs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Copying the bytes is faster than copying a structured array field by field.

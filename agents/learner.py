@@ -139,4 +139,5 @@ def probes_of(settings: Settings, usual: str | None = None) -> dict[str, Any]:
     named = None if settings.probe_codebook == usual else settings.probe_codebook
     flags = codebook.first_probes(settings)
     is_default = np.array_equal(flags, codebook.first_probes(settings.replace(**dict.fromkeys(FIRST_PROBES))))
-    return {"probe_codebook": named, "first_probes": None if is_default else np.flatnonzero(flags).tolist()}
+    probes = {"probe_codebook": named, "first_probes": None if is_default else np.flatnonzero(flags).tolist()}
+    return probes | {"max_probes": settings.max_probes} if settings.task.designs_beams else probes

@@ -16,8 +16,8 @@ def measure(channels: Any, beams: Any, settings: Settings) -> Tensor:
     """What the link reports when it measures each beam once, with noise, and with gradients for the beams.
 
     A beam w receives y = h @ w + n, or y = sqrt(sum over the taps of |h @ w|^2) + n on a wideband source. The noise n
-    is complex Gaussian of unit power, from torch's random generator. Each beam is first scaled to unit norm, and its
-    phases are rounded to `phase_bits`. A beam of zeros is not measured, and gives 0.
+    is complex Gaussian of unit power, from torch's random generator. Each beam is first scaled to unit norm, after
+    `constant_modulus` and `phase_bits` have been applied. A beam of zeros is not measured, and gives 0.
 
     The result is [..., beams], over the noise's amplitude, in the precision of the channels. It equals
     `signal * 10 ** (level_db / 20)` of `read_align`: y for `measurement="complex"`, |y| for `"power"`, and |y| in the
@@ -26,7 +26,7 @@ def measure(channels: Any, beams: Any, settings: Settings) -> Tensor:
     Args:
         channels: complex [..., antennas] over the noise's amplitude, as in `Dataset.channels`; [..., taps, antennas]
             if the settings have a wideband source. A torch tensor or a NumPy array.
-        beams: [antennas, beams], likewise.
+        beams: [antennas, beams], likewise; or [..., antennas, beams], for channels that each have beams of their own.
         settings: the environment's, such as `Dataset.settings`.
     """
     if not isinstance(settings, Settings):
@@ -39,14 +39,12 @@ def measure(channels: Any, beams: Any, settings: Settings) -> Tensor:
     channels, beams = _as_tensor("channels", channels), _as_tensor("beams", beams)
     _check_shapes(channels, beams, settings)
     device = devices[0] if devices else None
-    return report(channels.to(device), _applied_weights(beams, settings).to(device, channels.dtype), settings)
+    return report(channels.to(device), applied_weights(beams, settings).to(device, channels.dtype), settings)
 
 
 def report(channels: Tensor, weights: Tensor, settings: Settings) -> Tensor:
     """`measure` without its checks, for weights that already have unit norm and rounded phases."""
-    received, is_measured = channels @ weights, (weights != 0).any(0)
-    if is_wideband(settings):  # the small power keeps the gradient finite on a silent channel
-        received = (torch.view_as_real(received).square().sum((-3, -1)) + 1e-12).sqrt().to(weights.dtype)
+    received, is_measured = response(channels, weights, settings), (weights != 0).any(-2)
     received = (received + torch.randn_like(received)) * is_measured
     if settings.measurement == "complex":
         return received
@@ -54,6 +52,13 @@ def report(channels: Tensor, weights: Tensor, settings: Settings) -> Tensor:
     if settings.measurement == "power":
         return magnitude
     return _rsrp(magnitude.detach(), settings) * is_measured + (magnitude - magnitude.detach())
+
+
+def response(channels: Tensor, weights: Tensor, settings: Settings) -> Tensor:
+    """What the weights [..., antennas, beams] receive without noise, complex [..., beams]."""
+    if is_wideband(settings):  # the small power keeps the gradient finite on a silent channel
+        return (torch.view_as_real(channels @ weights).square().sum((-3, -1)) + 1e-12).sqrt().to(weights.dtype)
+    return channels @ weights if weights.ndim == 2 else (channels[..., None] * weights).sum(-2)
 
 
 def is_wideband(settings: Settings) -> bool:
@@ -79,11 +84,14 @@ def _rsrp(magnitude: Tensor, settings: Settings) -> Tensor:
     return 10 ** (reported_db / 20)
 
 
-def _applied_weights(beams: Tensor, settings: Settings) -> Tensor:
+def applied_weights(beams: Tensor, settings: Settings) -> Tensor:
+    """`beam_env.codebook.applied` for beams [..., antennas, beams], with gradients."""
     beams = beams.to(torch.promote_types(beams.dtype, torch.complex64))
-    largest = beams.detach().abs().amax(0)
+    largest = beams.detach().abs().amax(-2, keepdim=True)
     beams = beams / largest.where(largest > 0, 1)  # so that the norm neither overflows nor underflows
-    weights = beams / torch.linalg.vector_norm(beams, dim=0).where(largest > 0, 1)
+    if settings.constant_modulus:
+        beams = beams.sgn()
+    weights = beams / torch.linalg.vector_norm(beams, dim=-2, keepdim=True).where(largest > 0, 1)
     if settings.phase_bits:
         return weights * torch.exp(1j * rounding_error(weights.angle(), settings.phase_bits))
     return weights
@@ -99,13 +107,24 @@ def _as_tensor(name: str, value: Any) -> Tensor:
 
 
 def _check_shapes(channels: Tensor, beams: Tensor, settings: Settings) -> None:
-    antennas, source = settings.num_antennas, settings.source
+    antennas = settings.num_antennas
     axes = {"antennas": antennas}
     if is_wideband(settings):
-        taps = source.load()(settings).taps if source.recording is None else source.recording.values.shape[1]
-        axes = {"taps": taps, "antennas": antennas}
+        axes = {"taps": settings.source.load().taps_of(settings), "antennas": antennas}
     if not channels.is_complex() or channels.shape[-len(axes) :] != tuple(axes.values()):
         wanted = ", ".join(f"{size} {name}" for name, size in axes.items())
         raise InputError(f"channels must be complex [..., {wanted}], not {channels.dtype} {list(channels.shape)}")
-    if beams.dtype == torch.bool or beams.ndim != 2 or len(beams) != antennas or not beams.shape[1]:
-        raise InputError(f"beams must be complex [{antennas} antennas, beams], not {beams.dtype} {list(beams.shape)}")
+    batch = channels.shape[: -len(axes)]
+    is_batched = len(beams.shape[:-2]) == len(batch) and all(
+        size in (1, whole) for size, whole in zip(beams.shape, batch, strict=False)
+    )
+    if (
+        beams.dtype == torch.bool
+        or beams.shape[-2:-1] != (antennas,)
+        or not beams.shape[-1]
+        or not (beams.ndim == 2 or is_batched)
+    ):
+        raise InputError(
+            f"beams must be complex [{antennas} antennas, beams], or have the channels' axes {list(batch)} before "
+            f"those; not {beams.dtype} {list(beams.shape)}"
+        )

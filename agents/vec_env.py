@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from beam_env import ALIGN, Settings, make_settings
 from beam_env.encoding import Encoding
-from beam_env.kernels.layout import CHARGED, GAIN, REWARD, SCORED
+from beam_env.kernels.layout import CHARGED, GAIN, MRT_GAIN, REWARD, SCORED
 from beam_env.link import Link
 
 
@@ -64,11 +64,14 @@ class BeamVecEnv(VecEnv):
         actions = self.encoding.command(self._actions, self._state) if self.encoding else self._actions
         obs, outcome = self.link.step(actions)
         obs, over = self._observe(obs, self._state), self.link.over()
-        self.totals += outcome.sum(1)
+        self.totals += outcome[:MRT_GAIN].sum(1)
         self._returns[:, 0] += outcome[REWARD]
         self._returns[:, 1] += 1
         columns = outcome[GAIN].tolist(), outcome[CHARGED].astype(int).tolist(), (outcome[SCORED] > 0).tolist()
         infos: list[dict[str, Any]] = [{"gain": g, "probes": p, "scored": s} for g, p, s in zip(*columns, strict=True)]
+        for name, values in zip(self.link.task.own_info, outcome[MRT_GAIN:].tolist(), strict=True):
+            for info, value in zip(infos, values, strict=True):
+                info[name] = value
         rows = np.flatnonzero(over)
         if len(rows):
             for row, last, (reward, steps) in zip(rows.tolist(), obs[rows], self._returns[rows].tolist(), strict=True):

@@ -17,7 +17,7 @@ MOST_MEMORY = 0.98  # of the discount, so that even a user who stands still is f
 class Bandit(BuiltIn):
     """Keeps each beam's mean reward, in which older measurements count less, and serves the beam with the highest.
 
-    Slot 1 is a sweep of the wide beams, whose rewards count a little for the narrow beams inside them. On measured
+    Slot 1 is a sweep of the wide beams, whose rewards count a little for the narrow beams near their peaks. On measured
     beams it is a full scan.
     """
 
@@ -28,7 +28,9 @@ class Bandit(BuiltIn):
         )
         prior: float = option(0.77, "the reward expected of an unmeasured beam, over that of the best", 0, 10)
         prior_weight: float = option(0.01, "how many measurements that expectation counts for", 1e-6, 1_000)
-        wide_weight: float = option(0.01, "how many a wide beam counts for, for each narrow beam in it", 1e-6, 1_000)
+        wide_weight: float = option(
+            0.01, "how many a wide beam counts for, for the narrow beam at its peak", 1e-6, 1_000
+        )
         exploration: float = option(0.03, "the weight of a mean's uncertainty, over the best beam's reward", 0, 1_000)
 
     needs_array = False
@@ -54,7 +56,9 @@ class Bandit(BuiltIn):
         self.weights[-beams:] = np.eye(beams)
         for grid in self.probed.grids[:-1]:
             level = self.probed.level(grid)
-            self.weights[level[self.probed.parents(level)], np.arange(beams)] = o.wide_weight
+            width = np.max(np.divide(self.probed.grids[-1], grid))  # of a beam of this level, in narrow beams
+            nearness = 1 - self.served.distances(self.probed.places[level]) / width
+            self.weights[level] = o.wide_weight * np.maximum(nearness, 0)
             self.factors[level] = np.sqrt(beams / len(level))
 
     def state_fields(self) -> StateFields:

@@ -9,16 +9,16 @@ from beam_align.baselines.blind import Blind
 
 
 class Oracle(Blind):
-    """Serves the best beam."""
+    """Serves the best beam or, where beams are designed, the best possible vector."""
 
     reads_labels = True
-    labels: Callable[[], np.ndarray]
+    best_actions: Callable[[], np.ndarray]
 
-    def reading(self, labels: Callable[[], np.ndarray]) -> Oracle:
-        """The oracle of one batch, given that batch's `beam_gains`."""
+    def reading(self, best_actions: Callable[[], np.ndarray]) -> Oracle:
+        """The oracle of one batch, given its task's `best_actions`."""
         oracle = copy(self)
-        oracle.labels = labels
+        oracle.best_actions = best_actions
         return oracle
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
-        return self.serve(self.labels().argmax(-1))
+        return self.best_actions()

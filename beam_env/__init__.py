@@ -8,7 +8,7 @@ from beam_env.errors import InputError
 from beam_env.recording import Recording
 from beam_env.resolve import make_settings
 from beam_env.settings import SCENARIOS, Settings
-from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP, TASKS
+from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP, DESIGN, TASKS
 
 if TYPE_CHECKING:
     from beam_env.datasets import Dataset, dataset
@@ -17,6 +17,7 @@ __all__ = [
     "ACCESS",
     "ALIGN",
     "ALIGN_3GPP",
+    "DESIGN",
     "SCENARIOS",
     "Dataset",
     "InputError",

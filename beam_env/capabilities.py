@@ -28,6 +28,7 @@ READING = frozenset({"traces", "trace_unit", "trace_first_index", "trace_columns
 OF_RECORDINGS = READING | {"split_seed"}
 OF_CONTEXT = frozenset({"position_noise_m", "context_origin"})  # these apply only with context=True
 SIMULATED = SITE | ARRAY | ANY_BEAM | {"channel", "position_noise_m"}
+OF_DESIGN = frozenset({"max_probes", "constant_modulus"})  # only an agent that designs its beams has these
 _OF_SOME_SOURCES = SIMULATED | HALF_PLANE | SECTOR | SCATTERING | OF_RECORDINGS | OF_CONTEXT
 
 
@@ -54,9 +55,11 @@ class TaskCapabilities(Capabilities):
     name: str = "align"
     title: str = "BeamAlign-v0"
     code: str = "beam_env.tasks.align:Align"
-    unused: frozenset[str] = frozenset({"warmup_slots"})  # settings that do not apply, and are refused
+    unused: frozenset[str] = OF_DESIGN | {"warmup_slots"}  # settings that do not apply, and are refused
     environment: str = "BeamAlign"  # how the names of its Gymnasium classes begin
     episodes: int = 4_096  # that an evaluation plays by default
+    designs_beams: bool = False  # whether the actions are vectors, which are scored against the best possible one
+    also_ranks: str | None = None  # another id, whose agents its leaderboard ranks too
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ def grid_directions(settings: Settings, grid: Shape) -> np.ndarray:
     return direction(*(low + (high - low) * (cells_of(grid) + 0.5) / shape_of(grid)).T)
 
 
-def _peaks(settings: Settings, weights: np.ndarray) -> np.ndarray:
+def peak_directions(settings: Settings, weights: np.ndarray) -> np.ndarray:
     """The direction in which each beam is strongest. A beam's pattern is the Fourier transform of its weights."""
     array = settings.array
     rows, columns = (_PEAK_OVERSAMPLING * side if side > 1 else 1 for side in array.shape)
@@ -128,7 +128,7 @@ def _served(settings: Settings) -> Codebook:
     narrow, own = _level(settings, shape_of(settings.narrow_beams), settings.antennas), settings.serve_codebook
     if not isinstance(own, OwnBeams):
         return narrow
-    directions, places = _peaks(settings, own.weights), narrow.places
+    directions, places = peak_directions(settings, own.weights), narrow.places
     if narrow.grids[0][0] == 1:  # no grid was stated, so the beams' directions say which are neighbours
         if settings.array.rows == 1:
             places = places[directions[:, 1].argsort(kind="stable").argsort()]
@@ -161,7 +161,7 @@ def _new_book(settings: Settings, name: str | OwnBeams) -> Codebook:
         return _served(settings)
     served = _book(settings, "narrow")
     if isinstance(name, OwnBeams):
-        directions = _peaks(settings, name.weights)
+        directions = peak_directions(settings, name.weights)
         ids = _ids_of(name.weights, [_book(settings, "wide"), _book(settings, "hierarchical")], _OWN_IDS)
         return Codebook(((1, len(ids)),), _places_towards(directions, served), ids, name.weights, directions)
     grids = [shape_of(settings.wide_beams)] if name == "wide" else settings.hierarchy[:-1]
@@ -181,14 +181,27 @@ def _new_book(settings: Settings, name: str | OwnBeams) -> Codebook:
 
 
 def book(settings: Settings, codebook: str | None = None) -> Codebook:
-    """The probe codebook, with its phases rounded to `phase_bits`; or the one named wide, narrow or hierarchical.
+    """The probe codebook, as the array applies it; or the one named wide, narrow or hierarchical.
 
     The narrow beams are those that can be served, so they are `serve_codebook` where that is given.
     """
     found = _book(settings, codebook or settings.probe_codebook)
-    if codebook or not settings.phase_bits:
+    if codebook or not (settings.phase_bits or settings.constant_modulus):
         return found
-    return replace(found, weights=round_phases(found.weights, settings.phase_bits))
+    return replace(found, weights=applied(found.weights.T, settings).T)
+
+
+def applied(vectors: np.ndarray, settings: Settings) -> np.ndarray:
+    """The weights [..., antennas] that the array sets for these vectors, by `constant_modulus` and `phase_bits`.
+
+    They have unit norm, but for a vector of zeros. An element whose weight is 0 has no phase, and stays switched off.
+    """
+    if settings.constant_modulus:
+        vectors = np.sign(vectors)
+    if settings.phase_bits:
+        vectors = round_phases(vectors, settings.phase_bits)
+    norms = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(norms > 0, norms, 1)
 
 
 def round_phases(weights: np.ndarray, bits: int) -> np.ndarray:
@@ -243,6 +256,13 @@ def first_probes(settings: Settings) -> np.ndarray:
     else:
         flags[book(settings).level(settings.wide_beams)] = True
     return flags
+
+
+def observed_beams(settings: Settings) -> int:
+    """P, the beams in an observation: all probe beams or, where the agent designs them, as many as one round has."""
+    if settings.task.designs_beams:
+        return max(settings.max_probes, np.count_nonzero(first_probes(settings)))
+    return settings.probe_beams
 
 
 def _spread_evenly(settings: Settings, count: int) -> np.ndarray:

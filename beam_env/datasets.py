@@ -118,9 +118,9 @@ def gather(settings: Settings, seed: int, numbers: np.ndarray, channels: bool = 
     if channels and not settings.source.has_channels:
         raise InputError(f"channels: {settings.source.title} has no channel for each element in {settings.env_id}")
     count, slots = len(numbers), settings.slots
-    taps = settings.source.load()(settings).taps if channels else None
+    taps = settings.source.load().taps_of(settings) if channels else None
     channel_bytes = 8 * slots * (taps or 1) * settings.num_antennas if channels else 0
-    rows = min(count, max(BATCH_BYTES // (row_bytes(settings) + channel_bytes), 1))
+    rows = min(count, max(BATCH_BYTES // row_bytes(settings, channels), 1))
     link = Link(settings, rows, channels)
     (size,) = link.observation_space.shape
     needed = count * (4 * slots * (size + settings.num_narrow + 1) + channel_bytes)

@@ -10,7 +10,7 @@ from beam_env.errors import InputError, unknown
 from beam_env.kernels.layout import OVER
 from beam_env.link import Link
 from beam_env.resolve import make_settings
-from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP
+from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP, DESIGN
 
 RENDERING = {"render_modes": ["rgb_array"], "render_fps": 10}
 
@@ -21,9 +21,9 @@ def make_viewer(render_mode: str | None, link: Link) -> Any:
         return None
     if render_mode != "rgb_array":
         raise unknown("render_mode", render_mode, ["rgb_array"])
-    from beam_env.viewer import Viewer
+    from beam_env.viewer import DesignViewer, Viewer
 
-    return Viewer(link)
+    return DesignViewer(link) if link.settings.task.designs_beams else Viewer(link)
 
 
 class LinkEnv(gymnasium.Env[np.ndarray, np.ndarray]):
@@ -58,8 +58,10 @@ class LinkEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         if link.cursor.item(OVER):
             raise ResetNeeded("call reset() before the first step, and after an episode has ended")
         obs, outcome = (self._viewer or link).step(action, self._action_shape)
-        (reward,), (gain,), (probes,), (scored,) = outcome.tolist()
+        reward, gain, probes, scored, *own = outcome.ravel().tolist()
         info = {"gain": gain, "probes": int(probes), "scored": scored > 0}
+        if own:
+            info.update(zip(link.task.own_info, own, strict=True))
         return obs[0], reward, link.cursor.item(OVER) > 0, False, info
 
     def beam_gains(self) -> np.ndarray:
@@ -102,6 +104,32 @@ class BeamAlign3GPPEnv(BeamAlignEnv):
     """`BeamAlignEnv` with other defaults: the TR 38.901 channel, a planar array, and RSRP reports of Set B."""
 
     env_id = ALIGN_3GPP
+
+
+class BeamDesignEnv(LinkEnv):
+    """A base station makes up the vectors that it measures, and the one that it serves a moving user with.
+
+    ## Actions
+    `Box` within ±1 of [`max_probes` + 1, 2, antennas], flattened: each vector's real parts, then its imaginary parts.
+    The last vector is served in the slot just measured, and the others are measured next. Each is scaled to unit
+    norm, and w hears `h @ w`. A probe of zeros is neither measured nor charged.
+
+    ## Observations
+    Those of `BeamAlignEnv`, with the vectors of the last round in their order. P is the larger of `max_probes` and the
+    number of first probes.
+
+    ## Reward
+    `mrt_gain` - `probe_cost` * probes on the last round of a slot, and 0 on the others. `mrt_gain` is the served
+    power over that of the best possible vector.
+
+    ## Start and end
+    `reset` measures `first_probes` of `probe_codebook` in slot 1. The episode terminates when its last slot is scored.
+
+    ## Arguments
+    The fields of `beam_env.Settings`, and `render_mode`.
+    """
+
+    env_id = DESIGN
 
 
 class BeamAccessEnv(LinkEnv):

@@ -9,6 +9,7 @@ import numpy as np
 from beam_env.errors import InputError
 from beam_env.kernels.layout import OVER, SLOT
 from beam_env.kernels.link import next_episodes, observe_context
+from beam_env.kernels.mrt import mrt_powers
 from beam_env.settings import SPLITS, Settings
 from beam_env.sources.base import Source, new_episodes
 from beam_env.tasks.base import Task
@@ -16,10 +17,15 @@ from beam_env.tasks.base import Task
 MEMORY_LIMIT_BYTES = 4 * 2**30
 
 
-def row_bytes(settings: Settings) -> int:
-    """The memory that one row of a link takes."""
+def row_bytes(settings: Settings, channels: bool = False) -> int:
+    """The memory that one row of a link takes, with the channel at each element if that is kept."""
     slot_bytes = 8 * settings.probe_beams + 4 * settings.num_narrow + 4 * settings.context_size + 4
-    return (settings.slots + settings.delay_slots) * slot_bytes + 48 * settings.probe_beams + 256
+    step_bytes = 48 * settings.probe_beams + 256
+    if channels or settings.task.designs_beams:
+        slot_bytes += 8 * (settings.source.load().taps_of(settings) or 1) * settings.num_antennas
+    if settings.task.designs_beams:
+        step_bytes += 32 * (settings.max_probes + 1) * settings.num_antennas  # an action, and its space's bounds
+    return (settings.slots + settings.delay_slots) * slot_bytes + step_bytes
 
 
 class Link:
@@ -28,7 +34,7 @@ class Link:
     def __init__(self, settings: Settings, rows: int, channels: bool = False) -> None:
         if not isinstance(rows, int | np.integer) or rows < 1:
             raise InputError(f"num_envs must be a whole number of at least 1, not {rows!r}")
-        needed = int(rows) * row_bytes(settings)
+        needed = int(rows) * row_bytes(settings, channels)
         if needed > MEMORY_LIMIT_BYTES:
             raise InputError(
                 f"{rows:,} environments of {settings.slots:,} slots need {needed / 2**30:,.1f} GiB, past the limit "
@@ -37,14 +43,15 @@ class Link:
         self.settings = settings
         self.source: Source = settings.source.load()(settings)
         self.all_rows = np.arange(rows)
-        self.episodes = new_episodes(settings, rows, self.source.taps, channels)
+        self.episodes = new_episodes(settings, rows, self.source.taps, channels or settings.task.designs_beams)
         self.task: Task = settings.task.load()(settings, self.episodes)
         self.cursor = self.task.cursor
         self.observation_space, self.action_space = self.task.observation_space, self.task.action_space
         self.started = False
         self._seeded = np.zeros(rows, bool)
         self._split = SPLITS.index(settings.split)
-        self._action_shape = (rows, len(self.action_space.nvec))
+        self._action_shape = (rows, *self.action_space.shape)
+        self._outcome_shape = (4 + len(self.task.own_info), rows)
         self._obs_shape = (rows, *self.observation_space.shape)
 
     def seed(self, rows: np.ndarray, seeds: Sequence[int | None], numbers: Any = 0) -> None:
@@ -83,17 +90,17 @@ class Link:
         self.started = True
 
     def step(self, actions: Any, shape: tuple[int, ...] | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Play actions of the given shape, [rows, width] by default. Returns obs and the outcome [4, rows]."""
+        """Play actions of the given shape, [rows, width] by default. Returns obs and the outcome [4 or 5, rows]."""
         try:
             given = np.asarray(actions)
         except ValueError as error:
             raise InputError(f"an action must be a flat list of numbers: {error}") from None
         if given.dtype.kind not in "iufb":
-            raise InputError(f"an action must hold whole numbers, not values of type {given.dtype}")
+            raise InputError(f"an action must hold real numbers, not values of type {given.dtype}")
         if given.shape != (shape or self._action_shape):
             raise InputError(f"an action must have shape {shape or self._action_shape}, not {given.shape}")
-        values = given.astype(np.float64, order="C").reshape(self._action_shape)
-        obs, outcome = np.empty(self._obs_shape, np.float32), np.empty((4, len(values)))
+        values = given.reshape(self._action_shape)
+        obs, outcome = np.empty(self._obs_shape, np.float32), np.empty(self._outcome_shape)
         invalid = self.task.step(values, obs, outcome)
         if invalid >= 0:
             raise self._invalid_action(values, invalid)
@@ -103,12 +110,8 @@ class Link:
 
     def _invalid_action(self, values: np.ndarray, index: int) -> InputError:
         row, entry = divmod(index, values.shape[1])
-        role = self.task.action_roles[-1 if entry == values.shape[1] - 1 else 0]
         action = f"the action in row {row}" if len(values) > 1 else "the action"
-        return InputError(
-            f"entry {entry} of {action} is {role}, and must be a whole "
-            f"number from 0 to {self.action_space.nvec[entry] - 1}, not {values[row, entry]:g}"
-        )
+        return InputError(f"entry {entry} of {action} {self.task.requirement(entry)}, not {values[row, entry]:g}")
 
     def over(self) -> np.ndarray:
         """Whether each row's episode has ended."""
@@ -121,3 +124,12 @@ class Link:
     def best_snr_db(self) -> np.ndarray:
         """The SNR [rows, slots] of the best narrow beam in each slot that is scored, without noise."""
         return 10 * np.log10(np.maximum(self.episodes.best[:, self.settings.delay_slots :], 1e-30))
+
+    def codebook_share(self) -> np.ndarray:
+        """The best narrow beam's power over the best possible vector's, [rows, slots] as they are scored.
+
+        G_N times this is `mrt_gain`. The link must keep the channels.
+        """
+        best, mrt = self.episodes.best, np.empty(self.episodes.best.shape)
+        mrt_powers(self.episodes.channels, self.all_rows, mrt)
+        return np.divide(best, mrt, np.ones_like(mrt), where=mrt > 0)[:, self.settings.delay_slots :]

@@ -1,13 +1,15 @@
 """Reading observations and writing actions, batch-first, for agents and wrappers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beam_env.array import Shape, cells_of
-from beam_env.codebook import highest
+from beam_env.codebook import highest, observed_beams
+from beam_env.errors import InputError
 from beam_env.kernels import layout
 from beam_env.settings import Settings
+from beam_env.user_arrays import to_numpy
 
 UNKNOWN_LEVEL_DB = 18.0
 
@@ -41,7 +43,7 @@ def _count(share: np.ndarray, whole: int) -> np.ndarray:
 
 def read_align(obs: np.ndarray, settings: Settings) -> AlignObservation:
     """Split observations [..., 3P + 3 + C] of BeamAlign-v0 or BeamAlign3GPP-v0 into their parts."""
-    beams = settings.probe_beams
+    beams = observed_beams(settings)
     scalars = obs[..., layout.ALIGN_BLOCKS * beams :]
     return AlignObservation(
         obs[..., :beams] + 1j * obs[..., beams : 2 * beams],
@@ -51,6 +53,14 @@ def read_align(obs: np.ndarray, settings: Settings) -> AlignObservation:
         _count(scalars[..., layout.ROUNDS_DONE], settings.rounds),
         scalars[..., layout.ALIGN_SCALARS :],
     )
+
+
+def read_design(obs: np.ndarray, settings: Settings) -> AlignObservation:
+    """Split observations of BeamDesign-v0 into their parts. The signal has the last round's vectors, in their order.
+
+    P is the larger of `max_probes` and the number of first probes.
+    """
+    return read_align(obs, settings)
 
 
 def likely_level_db(observation: AlignObservation, settings: Settings) -> np.ndarray:
@@ -84,6 +94,31 @@ def align_action(flags: np.ndarray, serve: np.ndarray) -> np.ndarray:
     action = np.empty((len(serve), flags.shape[-1] + 1), np.int64)
     action[:, :-1], action[:, -1] = flags, serve
     return action
+
+
+def design_action(probes: Any, serve: Any) -> np.ndarray:
+    """Actions of BeamDesign-v0 from the complex vectors to measure next and to serve now, in any scale.
+
+    Args:
+        probes: [batch, max_probes, antennas], or [max_probes, antennas] for all rows. Zeros are not measured.
+        serve: [batch, antennas].
+    """
+    probes, serve = to_numpy("probes", probes), to_numpy("serve", serve)
+    if (
+        serve.ndim != 2
+        or probes.shape[:-2] not in ((), (1,), serve.shape[:1])
+        or probes.shape[1:][-1:] != serve.shape[1:]
+    ):
+        raise InputError(
+            "design_action takes probes [batch, max_probes, antennas] and serve [batch, antennas], not shapes "
+            f"{probes.shape} and {serve.shape}"
+        )
+    precision = np.result_type(probes.real, serve.real, np.float32)
+    parts = np.empty((len(serve), probes.shape[-2] + 1, 2, serve.shape[1]), precision)
+    parts[:, :-1, 0], parts[:, :-1, 1] = probes.real, probes.imag
+    parts[:, -1, 0], parts[:, -1, 1] = serve.real, serve.imag
+    largest = np.abs(parts).max((2, 3), keepdims=True)
+    return (parts / np.where(largest > 0, largest, 1)).astype(np.float32, copy=False).reshape(len(serve), -1)
 
 
 def nearest(position: np.ndarray, beams: Shape, count: int | np.ndarray) -> np.ndarray:

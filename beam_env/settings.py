@@ -20,7 +20,7 @@ from beam_env.recording import Recording
 CHANNELS = ("cost", "uma", "umi")
 SPLITS = ("train", "validation", "test")
 FIRST_PROBES = ("first_probes", "num_first_probes")  # two ways to say one thing, of which only one may be given
-PROBING = ("probe_codebook", "rounds", *FIRST_PROBES)  # the settings that are an agent's to choose
+PROBING = ("probe_codebook", "rounds", *FIRST_PROBES, "max_probes")  # the settings that are an agent's to choose
 NO_WINDOWS = {"observe_slots": None, "predict_slots": None}  # the settings with which every slot may be measured
 ROLES = ("pass", "time", "beam", "power", "split", "context")
 COSTLIEST_SCAN = 0.64  # on a recording, a scan of all beams costs at most this much reward by default
@@ -160,6 +160,8 @@ class Settings(Checked):
         "narrow", "the beams that can be served: narrow, or your own", read=_codebook
     )
     phase_bits: int | None = option(None, "bits of the phase shifters of the probing beams", 1, 16)
+    max_probes: int = option(16, "in BeamDesign-v0: the vectors to measure that an action holds", 1, 1_024)
+    constant_modulus: bool = option(False, "in BeamDesign-v0: only the phases of each vector are kept")
     rounds: int = option(1, "steps, each with a measurement, in one slot", 1, 1_024)
     first_probes: tuple[int, ...] | None = option(
         None, "the beams that reset measures", 0, 2 * MOST_BEAMS, _beam_numbers
@@ -206,6 +208,8 @@ class Settings(Checked):
             raise InputError(f"num_first_probes is {self.num_first_probes}, but {self.probe_beams} beams can be probed")
         if self.fixed_probes and self.rounds > 1:
             raise InputError(f"with fixed_probes a slot has one round, not rounds={self.rounds}")
+        if self.task.designs_beams:
+            self._check_phases()
         if (self.observe_slots is None) != (self.predict_slots is None):
             raise InputError("give both observe_slots and predict_slots, which make one cycle of slots")
         if "warmup_slots" not in self.task.unused and self.warmup_slots >= self.slots:
@@ -219,6 +223,12 @@ class Settings(Checked):
                     f"{name}={value!r} is not supported {preposition} {owner.title}, because {owner.reasons[name]}. "
                     f"Use {' or '.join(map(repr, supported))}"
                 )
+
+    def _check_phases(self) -> None:
+        if self.phase_bits and not self.constant_modulus:
+            raise InputError(
+                f"in {self.env_id}, phase_bits rounds the phases that constant_modulus=True keeps; set both"
+            )
 
     def _check_beams(self) -> None:
         for name in ("antennas", "narrow_beams", "wide_beams"):

@@ -10,11 +10,11 @@ from gymnasium.vector.utils import batch_space
 
 from beam_env.env import RENDERING, make_viewer
 from beam_env.errors import InputError, unknown
-from beam_env.kernels.layout import CHARGED, GAIN, REWARD, SCORED
+from beam_env.kernels.layout import CHARGED, GAIN, MRT_GAIN, REWARD, SCORED
 from beam_env.link import Link
 from beam_env.resolve import make_settings
 from beam_env.settings import Settings
-from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP
+from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP, DESIGN
 
 
 class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
@@ -34,6 +34,7 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
         resolved: Settings | None = None,
+        keeps_channels: bool = False,
         **settings: Any,
     ) -> None:
         try:
@@ -43,7 +44,7 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         self.render_mode = render_mode
         self.settings = resolved.replace(**settings) if resolved else make_settings(self.env_id, **settings)
-        self.link = Link(self.settings, num_envs)
+        self.link = Link(self.settings, num_envs, keeps_channels)
         self.num_envs = num_envs
         self.single_observation_space, self.single_action_space = self.link.observation_space, self.link.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -89,6 +90,7 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         obs, outcome = (self._viewer or link).step(actions)
         terminated = link.over()
         values = {"gain": outcome[GAIN], "probes": outcome[CHARGED].astype(np.int64), "scored": outcome[SCORED] > 0}
+        values.update(zip(link.task.own_info, outcome[MRT_GAIN:], strict=True))
         info = _masked(values, ~already_ended)
         if self.autoreset_mode is AutoresetMode.NEXT_STEP and already_ended.any():
             link.reset(np.flatnonzero(already_ended), obs)
@@ -130,12 +132,18 @@ class BeamAlign3GPPVectorEnv(LinkVectorEnv):
     env_id = ALIGN_3GPP
 
 
+class BeamDesignVectorEnv(LinkVectorEnv):
+    """A batch of `BeamDesignEnv`."""
+
+    env_id = DESIGN
+
+
 class BeamAccessVectorEnv(LinkVectorEnv):
     """A batch of `BeamAccessEnv`."""
 
     env_id = ACCESS
 
 
-def make_batch(settings: Settings, rows: int, autoreset_mode: AutoresetMode = AutoresetMode.DISABLED) -> LinkVectorEnv:
-    """The batched environment that these settings describe."""
-    return LinkVectorEnv(rows, autoreset_mode, resolved=settings)
+def make_batch(settings: Settings, rows: int, channels: bool = False) -> LinkVectorEnv:
+    """The batched environment that these settings describe, without autoreset. Its link may keep the channels."""
+    return LinkVectorEnv(rows, AutoresetMode.DISABLED, resolved=settings, keeps_channels=channels)

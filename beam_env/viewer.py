@@ -1,13 +1,13 @@
 """Drawing a link: the site from above, and the gain of each narrow beam."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from beam_env import codebook
 from beam_env.array import cells_of, direction, shape_of
-from beam_env.kernels.layout import SCORED, SLOT
+from beam_env.kernels.layout import MRT_GAIN, ROUND, SCORED, SLOT
 from beam_env.link import Link
 from beam_env.sources.base import Scene
 
@@ -17,6 +17,16 @@ SCALE = 2  # a frame is drawn this many times larger and then scaled down, which
 WHITE, BLACK, LIGHT_GREY = (255, 255, 255), (28, 36, 48), (205, 211, 219)
 GREY = (110, 119, 131)
 PROBED, SERVING, VISIBLE = (0, 114, 178), (213, 94, 0), (0, 158, 115)
+
+
+class ShownBeams(NamedTuple):
+    """The beams of one frame."""
+
+    served: int  # the narrow beam, or -1
+    probed: np.ndarray  # flags of the probe codebook
+    served_weights: np.ndarray  # [antennas, 0 or 1]
+    probed_weights: np.ndarray  # [antennas, beams]
+    score: str  # of the served beam, for the legend
 
 
 class Viewer:
@@ -41,15 +51,12 @@ class Viewer:
     def draw(self, row: int) -> np.ndarray:
         """One frame, uint8 [HEIGHT, WIDTH, 3]. Until a slot is scored, it shows slot 1 with no served beam."""
         link, s = self.link, self.link.settings
-        if link.cursor[row, SLOT] == 0 and not link.over()[row]:
-            slot, served, probed = 0, -1, ~np.isnan(link.task.received[row])
-        else:
-            slot, served, probed = int(self._slot[row]), int(self._served[row]), self._probed[row]
+        is_scored = link.cursor[row, SLOT] > 0 or link.over()[row]
+        slot, shown = int(self._slot[row]) if is_scored else 0, self._beams(row, is_scored)
         canvas, gains = _Canvas(), link.episodes.gains[row, slot + s.delay_slots]
-        served_text = f"served beam: G_N {gains[served]:.2f}" if served >= 0 else "served beam"
-        legend = [(SERVING, served_text), (PROBED, f"probed beams: {probed.sum()}")]
+        legend = [(SERVING, f"served beam{shown.score}"), (PROBED, f"probed beams: {shown.probed_weights.shape[1]}")]
         if scene := link.source.scene(link.episodes.key[row], slot + s.delay_slots):
-            self._draw_site(canvas, scene, served, probed)
+            self._draw_site(canvas, scene, shown)
             legend.append((BLACK, "user; hollow with no line of sight"))
             if len(scene.scatterers):
                 legend.append((VISIBLE, "scatterers in view"))
@@ -59,10 +66,18 @@ class Viewer:
             canvas.dot([left + 5, 70 + 22 * line], 4.5, colour)
             canvas.text([left + 18, 62 + 22 * line], text)
         draw_gains = self._draw_grid if shape_of(s.narrow_beams)[0] > 1 else self._draw_bars
-        draw_gains(canvas, gains, served, probed, left)
+        draw_gains(canvas, gains, shown.served, shown.probed, left)
         return np.array(canvas.image.reduce(SCALE))
 
-    def _draw_site(self, canvas: _Canvas, scene: Scene, served: int, probed: np.ndarray) -> None:
+    def _beams(self, row: int, is_scored: bool) -> ShownBeams:
+        link, s = self.link, self.link.settings
+        served = int(self._served[row]) if is_scored else -1
+        probed = self._probed[row] if is_scored else ~np.isnan(link.task.received[row])
+        served_weights = codebook.book(s, "narrow").weights[:, [served] if served >= 0 else []]
+        score = f": G_N {link.episodes.gains[row, self._slot[row] + s.delay_slots, served]:.2f}" if served >= 0 else ""
+        return ShownBeams(served, probed, served_weights, codebook.book(s).weights[:, probed], score)
+
+    def _draw_site(self, canvas: _Canvas, scene: Scene, shown: ShownBeams) -> None:
         s, points = self.link.settings, np.vstack([scene.outline, scene.path, [[-1, -1], [1, 1]]])
         centre, extent = (points.max(0) + points.min(0)) / 2, 1.08 * np.ptp(points, axis=0).max()
         side = MAP - MARGIN - 10
@@ -70,20 +85,18 @@ class Viewer:
         def pixel(metres: Any) -> np.ndarray:
             return side * (0.5 + (np.asarray(metres) - centre) * [1, -1] / extent) + [MARGIN, 10]
 
-        def lobes(name: str | None, beams: Any, fill: Any, outline: Any) -> None:
+        def lobes(weights: np.ndarray, fill: Any, outline: Any) -> None:
             """Draw each beam's pattern over the azimuth, at the zenith angle at which the beam points."""
-            book = codebook.book(s, name)
             angles = np.linspace(-np.pi, np.pi, 1441) / (2 if s.source.covers_sector else 1)
             rays = np.column_stack([np.cos(angles + scene.facing), np.sin(angles + scene.facing)])
-            for beam in beams:
-                towards = direction(np.arccos(book.directions[beam, 0]), angles)
-                lobe = np.abs(s.array.steering(towards) @ book.weights[:, beam]) / np.sqrt(s.num_antennas)
+            for beam in weights.T:
+                towards = direction(np.arccos(codebook.peak_directions(s, beam[:, None])[0, 0]), angles)
+                lobe = np.abs(s.array.steering(towards) @ beam) / np.sqrt(s.num_antennas)
                 canvas.shape(pixel(scene.array_at + rays * lobe[:, None] * 0.95 * s.radius_m), fill, outline)
 
         canvas.shape(pixel(scene.outline), None, LIGHT_GREY)
-        lobes(None, np.flatnonzero(probed), (*PROBED, 36), (*PROBED, 110))
-        if served >= 0:
-            lobes("narrow", [served], (*SERVING, 130), SERVING)
+        lobes(shown.probed_weights, (*PROBED, 36), (*PROBED, 110))
+        lobes(shown.served_weights, (*SERVING, 130), SERVING)
         for point, visible in zip(pixel(scene.scatterers), scene.visible, strict=True):
             canvas.dot(point, 1.4, VISIBLE if visible else LIGHT_GREY)
         for point in pixel(scene.path[-21:-1]):
@@ -146,6 +159,41 @@ class Viewer:
         for column in {0, columns // 2, columns - 1}:
             canvas.text([left + cell[0] * (column + 0.5), HEIGHT - 44], str(column), 11, "ma")
         canvas.text([(left + WIDTH - 20) / 2, HEIGHT - 22], "columns across, rows down", 12, "ma")
+
+
+class DesignViewer(Viewer):
+    """Shows the patterns of the agent's own vectors."""
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
+        self._first = codebook.weights(link.settings)[:, codebook.first_probes(link.settings)]
+        self._pending = [self._first] * len(self._slot)  # the vectors that each row's current slot has measured
+        self._shown = [self._unscored()] * len(self._slot)
+
+    def _unscored(self) -> ShownBeams:
+        return ShownBeams(-1, np.zeros(self.link.settings.probe_beams, bool), self._first[:, :0], self._first, "")
+
+    def step(self, actions: Any, shape: tuple[int, ...] | None = None) -> tuple[np.ndarray, np.ndarray]:
+        link, s = self.link, self.link.settings
+        before = link.cursor.copy()
+        obs, outcome = link.step(actions, shape)
+        parts = np.reshape(actions, (len(before), -1, 2, s.num_antennas))
+        for row, vectors in enumerate(codebook.applied(parts[:, :, 0] + 1j * parts[:, :, 1], s)):
+            if before[row, SLOT] == before[row, ROUND] == 0:
+                self._pending[row] = self._first
+            if outcome[SCORED, row]:
+                score = f": MRT gain {outcome[MRT_GAIN, row]:.2f}"
+                self._shown[row] = self._unscored()._replace(
+                    served_weights=vectors[-1:].T, probed_weights=self._pending[row], score=score
+                )
+                self._slot[row], self._pending[row] = before[row, SLOT], self._first[:, :0]
+            places = np.flatnonzero(~np.isnan(link.task.received[row]))
+            measured = self._first[:, places] if s.fixed_probes else vectors[places].T
+            self._pending[row] = np.hstack([self._pending[row], measured])
+        return obs, outcome
+
+    def _beams(self, row: int, is_scored: bool) -> ShownBeams:
+        return self._shown[row] if is_scored else self._unscored()
 
 
 class _Canvas:

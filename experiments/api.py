@@ -141,6 +141,7 @@ def leaderboard(
     Args:
         agents: a list, or a dictionary by the names to show; every built-in agent by default. Besides an agent, an
             entry may be a checkpoint's path, a `Result`, or a dictionary of `agent`, `checkpoint`, options and probing.
+            On the board of BeamDesign-v0, `env_id` there marks your own agent of BeamAlign-v0.
         env_id: the environment.
         over: one setting, `budget` or an option of the agents, with its values. There is then one paired board for
             each value. A row without that option is the same on all of them.
@@ -169,8 +170,9 @@ def _entry(label: str | None, agent: Any) -> Entry:
     if isinstance(agent, Result):
         return Entry(label=label, result=agent)
     if isinstance(agent, Mapping):
-        rest = {name: value for name, value in agent.items() if name not in ("agent", "checkpoint")}
-        return Entry(agent.get("agent"), agent.get("checkpoint"), *_settings_and_options(rest), label=label)
+        rest = {name: value for name, value in agent.items() if name not in ("agent", "checkpoint", "env_id")}
+        env, options = _settings_and_options(rest)
+        return Entry(agent.get("agent"), agent.get("checkpoint"), env, options, label, env_id=agent.get("env_id"))
     names_a_path = isinstance(agent, str) and agent not in agent_names() and Path(agent).expanduser().exists()
     if names_a_path or isinstance(agent, os.PathLike):
         return Entry(checkpoint=agent, label=label)

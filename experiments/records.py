@@ -157,13 +157,14 @@ def find(digest: str, name: str, near: Path, checksum_of: Callable[[Path], str |
 
 def scenario_of(facts: Mapping[str, Any]) -> dict[str, Any]:
     """All that two results must share to be compared. The probing is each agent's own, unless it is fixed."""
-    free = READING | {"context_origin"} | set(() if facts["settings"].get("fixed_probes") else PROBING)
+    free = READING | {"context_origin", "max_probes"} | set(() if facts["settings"].get("fixed_probes") else PROBING)
     settings = {name: value for name, value in facts["settings"].items() if name not in free}
     if facts["data"] and "channel" in settings:
         settings["channel"] = "function"  # which one it is, its checksum says better than its name
     if facts.get("context_data"):
         settings["context_data"] = facts["context_data"]
-    return settings | {name: facts[name] for name in ("env_id", "seed", "episodes", "data", "trajectories")}
+    episodes = {name: facts[name] for name in ("env_id", "seed", "episodes", "data", "trajectories")}
+    return settings | episodes | facts.get("ranked_as", {})
 
 
 def method_of(facts: Mapping[str, Any]) -> str | None:

@@ -20,8 +20,8 @@ ORACLE = "oracle"
 
 # For each built-in agent: its class, under beam_align, for each task that it plays.
 _AGENTS: dict[str, dict[str, str]] = {
-    "random": {"align": "baselines.blind:Random", "access": "baselines.blind:Random"},
-    ORACLE: {"align": "baselines.oracle:Oracle", "access": "baselines.oracle:Oracle"},
+    "random": dict.fromkeys(("align", "access", "design"), "baselines.blind:Random"),
+    ORACLE: dict.fromkeys(("align", "access", "design"), "baselines.oracle:Oracle"),
     "exhaustive": {"align": "baselines.searches:Exhaustive", "access": "baselines.access:Exhaustive"},
     "two-level": {"align": "baselines.searches:TwoLevel", "access": "baselines.access:TwoLevel"},
     "power-ratio": {"align": "baselines.one_shot:PowerRatio"},
@@ -61,6 +61,9 @@ _AGENTS: dict[str, dict[str, str]] = {
     "rsrp-tracker": {"align": "agents.rsrp.tracker:RsrpTracker"},
     "position-knn": {"align": "agents.position.knn:PositionKnn"},
     "position-mlp": {"align": "agents.position.mlp:PositionMlp"},
+    "omp": {"design": "baselines.omp:Omp"},
+    "active-lstm": {"design": "agents.design.active_lstm:ActiveLstm"},
+    "design-tracker": {"design": "agents.design.tracker:DesignTracker"},
 }
 _SUPPLIED = ("settings", "user_probing")  # a constructor that has these arguments is given them; they are no options
 

@@ -63,6 +63,7 @@ def test_a_log_goes_from_the_file_to_a_leaderboard(cli):
         ("own_network", "my network", "power ratio"),
         ("own_sb3_policy", "my PPO", "matched filter"),
         ("own_codebook", "my beams", "wide beams"),
+        ("own_designer", "my vectors", "wide beams"),
         ("own_channel", "CNN-LSTM", "power ratio"),
         ("deepmimo_array", "MLP", "strongest"),
     ],

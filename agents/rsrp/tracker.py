@@ -66,6 +66,7 @@ class RsrpTracker(PowerLearner, ProbingLearner):
         steps: int | None = option(None, "optimiser steps; 2,000, or 300 on a recording", 1, 10**9)
         batch_size: int | None = option(None, "episodes a step, each played twice; 64, or 32 on a recording", 1, 4_096)
         lr: float = option(5e-3, "peak learning rate", 1e-12, 1e38)
+        context_error: float = option(0.2, "on a recording: error added to a pass's context, in its spreads", 0, 100)
         varied: bool = option(False, "train with free and fixed probes and delays of 0 to 8, like the shipped weights")
 
     tied_options = ("width",)
@@ -113,6 +114,10 @@ class RsrpTracker(PowerLearner, ProbingLearner):
         self.network.features.fit(s, run)
         self.sharpness = LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / self.network.features.contrast_db
         self.network.dropout.p = 0.2 if recorded else 0.0
+        if (
+            recorded and self.network.features.context
+        ):  # the GPS error lasts for a whole pass, and a site has few passes
+            self.context_errors = run.recipe.context_error * self.network.features.context.standardise.spread.numpy()
         agents = [self]
         if run.recipe.varied:
             sparse = SCENARIOS["bm-case1-8"]["first_probes"]

@@ -57,11 +57,14 @@ class TrainingEpisodes:
         """These episodes as the agent plays them, with their labels."""
         return play(self.envs, agent, self.seed, numbers, with_labels=True)
 
-    def start(self, numbers: np.ndarray, rng: np.random.Generator, longest: int) -> np.ndarray:
+    def start(
+        self, numbers: np.ndarray, rng: np.random.Generator, longest: int, context_errors: np.ndarray | None = None
+    ) -> np.ndarray:
         """Reset `envs` to these episodes, for a learner that steps them itself. Returns the observations.
 
         A recording has few passes, so each is cut to a random stretch of at most `longest` slots, forwards or
-        backwards. Rows with the same number get the same stretch.
+        backwards. Rows with the same number get the same stretch. With `context_errors`, its context gets a Gaussian
+        offset of that spread.
         """
         link = self.envs.link
         link.seed(link.all_rows, [self.seed] * self.rows, numbers)
@@ -75,6 +78,10 @@ class TrainingEpisodes:
             steps = np.where((rng.random(len(first)) < 0.5)[which, None], steps, steps[:, -1:] - steps)
             for array in (episodes.response, episodes.gains, episodes.context):
                 array[:, : steps.shape[1]] = array[link.all_rows[:, None], start + steps]
+            if len(episodes.channels):
+                episodes.channels[:, : steps.shape[1]] = episodes.channels[link.all_rows[:, None], start + steps]
+            if context_errors is not None:
+                episodes.context[:] += rng.normal(0, context_errors, (len(first), len(context_errors)))[which, None]
             episodes.slots[:] = kept
         obs = link.new_obs()
         link.start_episodes(link.all_rows, obs)

@@ -52,6 +52,7 @@ class ProbingLearner(NetworkLearner):
     typical_counts: tuple[int, ...]  # without a budget, each training episode draws its probes a slot from these
     candidates: int  # it chooses among this many beams at the end of the probe codebook
     policy_weight = 0.8
+    context_errors: np.ndarray | None = None  # the spread of an offset that each training episode's context gets
     sharpness: float = 2.0  # the labels are in proportion to G_N to this power
 
     def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:
@@ -112,7 +113,8 @@ class ProbingLearner(NetworkLearner):
                 numbers = sources[number].numbers(later)
                 if not settings.fixed_probes:
                     numbers = np.tile(numbers[:pairs], 2)
-                yield agent.loss(sources[number], sources[number].start(numbers, rng, LONGEST_WINDOW), rng)
+                obs = sources[number].start(numbers, rng, LONGEST_WINDOW, self.context_errors)
+                yield agent.loss(sources[number], obs, rng)
 
         self.fit(run, losses)
 

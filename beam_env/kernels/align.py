@@ -23,7 +23,7 @@ from beam_env.kernels.layout import (
 from beam_env.kernels.link import (
     end_slot,
     first_invalid,
-    in_prediction_window,
+    is_predicted,
     noise_key_of,
     observe_signal,
     reward,
@@ -37,8 +37,8 @@ def _measure(
     rules: Any, ids: np.ndarray, key: int, cursor: np.ndarray, flags: np.ndarray, response: np.ndarray,
     received: np.ndarray,
 ) -> None:  # fmt: skip
-    """Measure the flagged beams of one row in its current round, and count them. A later round costs one probe more."""
-    if rules.predict_slots and in_prediction_window(cursor[SLOT], rules.observe_slots, rules.predict_slots):
+    """Measure the flagged beams of one row in its current round, and charge them."""
+    if is_predicted(rules, cursor):
         return
     noise_key = noise_key_of(key, cursor[SLOT], cursor[ROUND])
     count = 0
@@ -46,11 +46,18 @@ def _measure(
         if flags[beam]:
             received[beam] = sample(rules, noise_key, ids[beam], response[beam])
             count += 1
+    charge(cursor, count)
+
+
+@kernel
+def charge(cursor: np.ndarray, count: int) -> None:
+    """Count the probes of one round. A later round costs one probe more, for its feedback."""
     cursor[PROBES] += count + (count > 0 and cursor[ROUND] > 0)
 
 
 @kernel
-def _observe_align(rules: Any, cursor: np.ndarray, received: np.ndarray, obs: np.ndarray) -> None:
+def observe_align(rules: Any, cursor: np.ndarray, received: np.ndarray, obs: np.ndarray) -> None:
+    """Write the observation of one row."""
     beams = len(received)
     scalars = obs[ALIGN_BLOCKS * beams :]
     scalars[LEVEL] = observe_signal(rules, received, obs[: 2 * beams], obs[2 * beams : 3 * beams])
@@ -68,7 +75,7 @@ def align_reset(
     for row in rows:
         start_slot(cursor[row], 0, received[row])
         _measure(rules, ids, keys[row], cursor[row], first_probes, response[row, 0], received[row])
-        _observe_align(rules, cursor[row], received[row], obs[row])
+        observe_align(rules, cursor[row], received[row], obs[row])
 
 
 @kernel
@@ -96,7 +103,7 @@ def align_step(
         if not state[OVER]:
             flags = first_probes if rules.fixed_probes else actions[row]
             _measure(rules, ids, keys[row], state, flags, response[row, state[SLOT]], received[row])
-        _observe_align(rules, state, received[row], obs[row])
+        observe_align(rules, state, received[row], obs[row])
     return -1
 
 
@@ -111,4 +118,4 @@ def align_sweep(
         for slot in range(obs.shape[1]):
             start_slot(cursor[row], slot, received[row])
             _measure(rules, ids, keys[row], cursor[row], first_probes, response[row, slot], received[row])
-            _observe_align(rules, cursor[row], received[row], obs[row, slot])
+            observe_align(rules, cursor[row], received[row], obs[row, slot])

@@ -13,12 +13,12 @@ LEVEL_LIMIT = 5.0
 
 # Columns of the cursor: each row's slot, round, probes so far, whether its episode is over, and last served beam.
 SLOT, ROUND, PROBES, OVER, SERVED = range(5)
-# Rows of a step's outcome.
-REWARD, GAIN, CHARGED, SCORED = range(4)
+# Rows of a step's outcome. Only BeamDesign-v0 has the last.
+REWARD, GAIN, CHARGED, SCORED, MRT_GAIN = range(5)
 
 
 def reward(gain: Any, probes: Any, probe_cost: float) -> Any:
-    """G_N minus the cost of the probes."""
+    """The gain minus the cost of the probes."""
     return gain - probe_cost * probes
 
 

@@ -1,8 +1,8 @@
-"""What the steps of both tasks share: measuring a beam, reporting it, and ending a slot.
+"""What the steps of all tasks share: measuring a beam, reporting it, and ending a slot.
 
-Every step function takes the link's settings (`rules`), its state arrays, the actions [rows, width] as float64, and
-the arrays that it writes: obs [rows, size] and outcome [4, rows]. It returns -1. If an entry of the actions is invalid,
-it changes nothing and returns that entry's flat index.
+Every step function takes the link's settings (`rules`), its state arrays, the actions, and the arrays that it writes:
+obs [rows, size] and the outcome [4 or 5, rows]. One whose actions are whole numbers returns -1. If an entry of those is
+invalid, it changes nothing and returns that entry's flat index.
 """
 
 from typing import Any
@@ -40,6 +40,12 @@ def first_invalid(actions: np.ndarray, sizes: np.ndarray) -> int:
             if not (0 <= value < sizes[entry] and value == np.floor(value)):
                 return row * len(sizes) + entry
     return -1
+
+
+@kernel
+def is_predicted(rules: Any, cursor: np.ndarray) -> bool:
+    """Whether a row is in a slot in which nothing is measured."""
+    return rules.predict_slots > 0 and in_prediction_window(cursor[SLOT], rules.observe_slots, rules.predict_slots)
 
 
 @kernel

@@ -88,10 +88,14 @@ class Source:
     """A simulator, a user's function, or a recording."""
 
     count: int | None = None  # the episodes in the split, or None if they never run out
-    taps: int | None = None  # of a wideband channel
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self.taps = settings, self.taps_of(settings)
+
+    @staticmethod
+    def taps_of(settings: Settings) -> int | None:
+        """The number of taps of a wideband channel, or None."""
+        return None
 
     def fill(self, episodes: Episodes, rows: np.ndarray) -> None:
         """Write the episodes of these rows, from their seeds, numbers and keys."""

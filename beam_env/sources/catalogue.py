@@ -137,6 +137,8 @@ def _recorded(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabiliti
     source = _source_of(recording)
     if task.name == "access" and not source.supports("probe_codebook", "narrow"):
         raise InputError(f"{task.title} tries narrow beams, and {recording.name} holds measurements of wide beams only")
+    if task.designs_beams and not source.has_channels:
+        raise InputError(f"{task.title} needs the channel at each element, which {source.title} lacks")
     # The later of these win: what the data fixes, the id's defaults, the recording's own, and how it was read.
     defaults = {name: values[0] for name, values in source.supported.items()} | _usual_beams(source)
     defaults["context_origin"] = recording.origin

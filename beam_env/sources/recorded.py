@@ -141,9 +141,12 @@ class Rays(Recorded):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        values = self.recording.values
-        self.taps = values.shape[1] if values.ndim == 3 else None
         self._beamformer = Beamformer(settings)
+
+    @staticmethod
+    def taps_of(settings: Settings) -> int | None:
+        values = settings.source.recording.values
+        return values.shape[1] if values.ndim == 3 else None
 
     @staticmethod
     def narrow_powers(settings: Settings, values: np.ndarray) -> np.ndarray:

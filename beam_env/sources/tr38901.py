@@ -26,7 +26,6 @@ class Tr38901(Simulator):
         super().__init__(settings)
         s = settings
         scenario = _checked_scenario(s)
-        self.taps = scenario.nlos.clusters + EXTRA_TAPS
         self._weights, first_narrow = all_weights(s)
         self.site = record(
             inner_m=scenario.inner_m,
@@ -51,6 +50,10 @@ class Tr38901(Simulator):
         near, far = scenario.near_loss, _far_loss(scenario, s.carrier_ghz)
         nlos = _pack(scenario.nlos, [near, far, scenario.nlos_loss])
         self.conditions = np.concatenate([nlos, _pack(scenario.los, [near, far, far])])
+
+    @staticmethod
+    def taps_of(settings: Settings) -> int:
+        return _checked_scenario(settings).nlos.clusters + EXTRA_TAPS
 
     def new_memory(self) -> Memory:
         antennas, beams = self._weights.shape

@@ -35,7 +35,7 @@ class Access(Task):
         access_reset(*self._reset_inputs, rows, obs)
 
     def step(self, actions: np.ndarray, obs: np.ndarray, outcome: np.ndarray) -> int:
-        return access_step(*self._step_inputs, actions, obs, outcome)
+        return access_step(*self._step_inputs, actions.astype(np.float64, order="C"), obs, outcome)
 
     def sweep(self, rows: np.ndarray, obs: np.ndarray) -> None:
         access_sweep(*self.inputs, rows, obs)

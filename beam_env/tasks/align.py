@@ -1,7 +1,7 @@
 """Beam alignment: the base station picks the beams to measure, and the beam to serve."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -17,13 +17,19 @@ from beam_env.tasks.base import Task, box
 FIRST_SWEEP = 16  # the probes that slot 1 may always take
 
 
+def observation_space(settings: Settings) -> spaces.Box:
+    """The observations: the real parts, the imaginary parts, the flags, and three scalars."""
+    beams = codebook.observed_beams(settings)
+    return box([-1.0] * 2 * beams + [0.0] * beams + [-LEVEL_LIMIT, 0, 0], settings)
+
+
 class Align(Task):
     """The task of BeamAlign-v0 and BeamAlign3GPP-v0."""
 
     action_roles = ("a probe flag", "the beam to serve")
     differential = True
     converged = "2nd half"
-    columns = ("gain", "gain_converged", "probes", "loss_db", "top1")
+    columns: ClassVar[tuple[str, ...]] = ("gain", "gain_converged", "probes", "loss_db", "top1")
 
     def __init__(self, settings: Settings, episodes: Episodes) -> None:
         super().__init__(settings, episodes)
@@ -34,16 +40,14 @@ class Align(Task):
         align_reset(*self._reset_inputs, rows, obs)
 
     def step(self, actions: np.ndarray, obs: np.ndarray, outcome: np.ndarray) -> int:
-        return align_step(*self._step_inputs, actions, obs, outcome)
+        return align_step(*self._step_inputs, actions.astype(np.float64, order="C"), obs, outcome)
 
     def sweep(self, rows: np.ndarray, obs: np.ndarray) -> None:
         align_sweep(*self._reset_inputs, rows, obs)
 
     @staticmethod
-    def spaces(settings: Settings) -> tuple[spaces.Box, spaces.MultiDiscrete]:
-        beams = settings.probe_beams
-        lowest = [-1.0] * 2 * beams + [0.0] * beams + [-LEVEL_LIMIT, 0, 0]
-        return box(lowest, settings), spaces.MultiDiscrete([2] * beams + [settings.num_narrow])
+    def spaces(settings: Settings) -> tuple[spaces.Box, Any]:
+        return observation_space(settings), spaces.MultiDiscrete([2] * settings.probe_beams + [settings.num_narrow])
 
     def served(self) -> np.ndarray:
         return self.cursor[:, SERVED]

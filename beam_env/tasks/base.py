@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from beam_env import codebook
 from beam_env.kernels.compiling import record
-from beam_env.kernels.layout import OVER, SERVED
+from beam_env.kernels.layout import OVER, SERVED, SLOT
 from beam_env.positions import LARGEST_CONTEXT
 from beam_env.settings import Settings
 from beam_env.sources.base import Episodes
@@ -22,14 +22,15 @@ class Task:
     columns: ClassVar[tuple[str, ...]]  # the metrics that a leaderboard shows beside the reward
     own_metrics: ClassVar[tuple[str, ...]] = ()  # those that only this task has
     converged: ClassVar[str]  # names the slots that count as converged, in a heading
+    own_info: ClassVar[tuple[str, ...]] = ()  # the keys of `info` for the rows of its outcome after the usual four
     caption: ClassVar[str] = ""  # added to the caption of its leaderboards
 
     def __init__(self, settings: Settings, episodes: Episodes) -> None:
-        self.settings, rows = settings, len(episodes.key)
+        self.settings, self.episodes, rows = settings, episodes, len(episodes.key)
         self.observation_space, self.action_space = self.spaces(settings)
         self.cursor = np.zeros((rows, SERVED + 1), np.int64)
         self.cursor[:, OVER] = 1
-        self.received = np.zeros((rows, settings.probe_beams), np.complex64)  # NaN where not measured
+        self.received = np.zeros((rows, codebook.observed_beams(settings)), np.complex64)  # NaN where not measured
         self.rules = record(
             probe_cost=settings.probe_cost,
             noise_dbm=settings.noise_dbm,
@@ -39,6 +40,8 @@ class Task:
             observe_slots=settings.observe_slots or 1,
             predict_slots=settings.predict_slots or 0,
             fixed_probes=settings.fixed_probes,
+            constant_modulus=settings.constant_modulus,
+            phase_step=2 * np.pi / 2**settings.phase_bits if settings.phase_bits else 0.0,
             adds_noise=settings.source.has_noise,
             has_level=settings.source.has_level,
             has_phase=settings.measurement == "complex",
@@ -53,15 +56,21 @@ class Task:
         raise NotImplementedError
 
     def step(self, actions: np.ndarray, obs: np.ndarray, outcome: np.ndarray) -> int:
-        """Play one action in every row, as `kernels.link` describes."""
+        """Play actions [rows, width] of any real type, as `kernels.link` describes."""
         raise NotImplementedError
+
+    def requirement(self, entry: int) -> str:
+        """For a message: what this entry of an action is, and must be."""
+        sizes = self.action_space.nvec
+        role = self.action_roles[-1 if entry == len(sizes) - 1 else 0]
+        return f"is {role}, and must be a whole number from 0 to {sizes[entry] - 1}"
 
     def sweep(self, rows: np.ndarray, obs: np.ndarray) -> None:
         """Write each slot's observation of the first probes to these rows of obs [rows, slots, size]."""
         raise NotImplementedError
 
     @staticmethod
-    def spaces(settings: Settings) -> tuple[spaces.Box, spaces.MultiDiscrete]:
+    def spaces(settings: Settings) -> tuple[spaces.Box, Any]:
         """The observation space and the action space of one row."""
         raise NotImplementedError
 
@@ -77,6 +86,11 @@ class Task:
     def actions_to_serve(settings: Settings, beams: np.ndarray) -> np.ndarray:
         """The actions that serve these narrow beams, and measure as little as the task allows."""
         raise NotImplementedError
+
+    def best_actions(self) -> np.ndarray:
+        """The oracle's actions: they serve the best beam of the slot that each row scores next."""
+        slots = self.cursor[:, SLOT] + self.settings.delay_slots
+        return self.actions_to_serve(self.settings, self.episodes.gains[np.arange(len(slots)), slots].argmax(-1))
 
     def typical_actions(self, rng: np.random.Generator, steps: int, rows: int) -> np.ndarray:
         """Actions [steps, rows, width] that cost the link as much as an agent's would, for timing it."""

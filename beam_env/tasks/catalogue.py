@@ -1,12 +1,13 @@
 """The environments' ids."""
 
-from beam_env.capabilities import TaskCapabilities
+from beam_env.capabilities import OF_DESIGN, TaskCapabilities
 from beam_env.errors import unknown
 from beam_env.settings import FIRST_PROBES, NO_WINDOWS
 
 ALIGN = "BeamAlign-v0"
 ACCESS = "BeamAccess-v0"
 ALIGN_3GPP = "BeamAlign3GPP-v0"
+DESIGN = "BeamDesign-v0"
 
 LINK_3GPP = {
     "tx_power_dbm": 12.0, "noise_dbm": -113.0, "implementation_loss_db": 0.0,
@@ -20,7 +21,16 @@ TASKS = {
         ACCESS,
         "beam_env.tasks.access:Access",
         unused=frozenset(
-            {"rounds", *FIRST_PROBES, "fixed_probes", "delay_slots", *NO_WINDOWS, "serve_codebook", "phase_bits"}
+            {
+                "rounds",
+                *FIRST_PROBES,
+                "fixed_probes",
+                "delay_slots",
+                *NO_WINDOWS,
+                "serve_codebook",
+                "phase_bits",
+                *OF_DESIGN,
+            }
         ),
         supported={"probe_codebook": ("narrow", "hierarchical"), "measurement": ("power", "rsrp")},
         reasons={"probe_codebook": "the mobile settles on a narrow beam", "measurement": "a try reports no phase"},
@@ -30,6 +40,15 @@ TASKS = {
     ),
     ALIGN_3GPP: TaskCapabilities(
         title=ALIGN_3GPP, defaults={"channel": "uma"} | LINK_3GPP, environment="BeamAlign3GPP"
+    ),
+    DESIGN: TaskCapabilities(
+        "design",
+        DESIGN,
+        "beam_env.tasks.design:Design",
+        unused=frozenset({"warmup_slots"}),
+        environment="BeamDesign",
+        designs_beams=True,
+        also_ranks=ALIGN,
     ),
 }
 

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from beam_align.agents.checkpoint import SHIPPED
 from beam_align.experiments.boards import recorded
+from beam_align.experiments.boards.codebook_rows import ranked_like
 from beam_align.experiments.boards.config import BoardConfig, Entry
 from beam_align.experiments.boards.ranking import Board, Ranking, Row, incomparable
 from beam_align.experiments.records import method_of, plain
@@ -25,6 +26,9 @@ from beam_env.errors import refuse_unknown, unknown
 from beam_env.fields import options_of
 
 MOST_POINTS = 100
+TRACKERS = ("bayes-tracker", "neural-tracker")
+FINER = 4  # the beams of their finer codebook, for each element
+MOST_NARROW_BEAMS = options_of(Settings)["narrow_beams"].metadata["high"]
 
 
 class _Curve(NamedTuple):
@@ -76,7 +80,7 @@ def build_board(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None = 
                 left_out += errors
             elif entry in asked or (config.only and not entry.label):
                 raise InputError(errors[0])
-            elif spec_of(entry.agent, config.env_id).plays_at_once:
+            elif spec_of(entry.agent, config.id_of(entry)).plays_at_once:
                 left_out.append(errors[0])
             else:
                 untrained.append(entry.agent)
@@ -131,7 +135,7 @@ def _options_of(entry: Entry, config: BoardConfig) -> list[str]:
     if agent is None and entry.checkpoint:
         agent = read_checkpoint(Path(entry.checkpoint).expanduser()).facts["agent"]
         require_imported(agent, entry.checkpoint)
-    return [] if agent is None else list(spec_of(agent, config.env_id).defaults)
+    return [] if agent is None else list(spec_of(agent, config.id_of(entry)).defaults)
 
 
 def _with_classes(config: BoardConfig) -> list[Entry]:
@@ -152,8 +156,12 @@ def _with_classes(config: BoardConfig) -> list[Entry]:
 
 
 def _built_in(config: BoardConfig, asked: list[Entry], settings: Settings) -> list[Entry]:
-    """The built-in agents that the user has not named. One that has weights for the wide track plays that too."""
-    names = agent_names(config.env_id)
+    """The built-in agents that the user has not named. One that has weights for the wide track plays that too.
+
+    Beside agents that design their beams, the codebook trackers also play with a finer codebook.
+    """
+    other_id = settings.task.also_ranks
+    names = list(dict.fromkeys(agent_names(config.env_id) + (agent_names(other_id) if other_id else [])))
     refuse_unknown("agent", config.only or (), names)
     taken = [ORACLE, *(entry.agent for entry in asked if isinstance(entry.agent, str) and not entry.checkpoint)]
     has_usual_line = settings.source.has_channels and not settings.source.covers_sector
@@ -165,6 +173,9 @@ def _built_in(config: BoardConfig, asked: list[Entry], settings: Settings) -> li
             entries.append(Entry(name))
             if has_wide_track and (SHIPPED / f"{name}-wide.safetensors").exists():
                 entries.append(Entry(name, env={"probe_codebook": "wide"}, label=f"{name} (wide)"))
+            if other_id and has_wide_track and name in TRACKERS and FINER * settings.num_antennas <= MOST_NARROW_BEAMS:
+                beams = FINER * settings.num_antennas
+                entries.append(Entry(name, env={"narrow_beams": beams}, label=f"{name} ({beams} beams)"))
     return entries
 
 
@@ -173,7 +184,7 @@ def _row(entry: Entry, config: BoardConfig, reference: Result) -> Row:
     is_plain_name = isinstance(entry.agent, str) and not (entry.checkpoint or entry.env or entry.options)
     if is_plain_name and (stored := _recorded(entry.agent, reference, config)):
         return Row(stored, entry.label or entry.agent, recorded=True)
-    result = config.play(entry).first(len(reference.gain))
+    result = ranked_like(config.play(entry).first(len(reference.gain)), reference)
     if cause := incomparable(reference, result):
         raise InputError(f"cannot rank {entry.label_for(result)} on this leaderboard: {cause}")
     return Row([result], entry.label_for(result))
@@ -181,7 +192,9 @@ def _row(entry: Entry, config: BoardConfig, reference: Result) -> Row:
 
 def _recorded(agent: str, reference: Result, config: BoardConfig) -> list[Result]:
     """An agent's recorded results, one for each seed, if they are for this board. A budget must be taken in full."""
-    results = recorded.row(agent, len(reference.gain), lambda result: not incomparable(reference, result))
+    results = recorded.row(
+        agent, len(reference.gain), lambda one: not incomparable(reference, ranked_like(one, reference))
+    )
     for result in results:
         try:
             config.check_stored(result, agent)
@@ -189,7 +202,7 @@ def _recorded(agent: str, reference: Result, config: BoardConfig) -> list[Result
             return []
         if config.budget is not None and not (result.probes[:, 1:] == config.budget).all():
             return []
-    return results
+    return [ranked_like(result, reference) for result in results]
 
 
 def _add(curves: list[_Curve], entry: Entry, rows: list[Row | None]) -> None:

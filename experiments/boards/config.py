@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from beam_align.experiments.boards import codebook_rows
 from beam_align.experiments.registry import ORACLE
-from beam_align.experiments.runs.loaded_agent import BUDGET, loaded_agent_of
+from beam_align.experiments.runs.loaded_agent import BUDGET, LoadedAgent, loaded_agent_of
 from beam_align.experiments.runs.loading import load_agent
 from beam_align.experiments.scoring.evaluation import check_budget, score
 from beam_align.experiments.scoring.results import Result
@@ -15,6 +16,7 @@ from beam_env import ALIGN, InputError, Settings, make_settings
 from beam_env.fields import checked
 from beam_env.own_beams import OwnBeams
 from beam_env.settings import PROBING, read_keywords
+from beam_env.tasks.catalogue import task_for
 
 DEFAULT_EPISODES = 512
 
@@ -29,6 +31,7 @@ class Entry:
     options: dict[str, Any] = field(default_factory=dict)
     label: str | None = None
     result: Result | None = None
+    env_id: str | None = None  # if it plays another id than the board's, and nothing else says so
 
     def label_for(self, result: Result) -> str:
         """The user's label, or else the agent's name and its run folder."""
@@ -59,6 +62,26 @@ class BoardConfig:
         """How many first probes every agent must take, each from its own codebook."""
         return read_keywords(self.env).get("num_first_probes")
 
+    @property
+    def _shared_probing(self) -> tuple[str, ...]:
+        """The probing that a board may set for all its rows. Designed vectors fit any number of rounds and probes."""
+        return ("rounds", "max_probes") if task_for(self.env_id).designs_beams else ()
+
+    def id_of(self, entry: Entry) -> str:
+        """The id that an entry plays."""
+        return entry.env_id or codebook_rows.made_for(entry.agent, entry.checkpoint, task_for(self.env_id))[0]
+
+    def _load(self, entry: Entry, options: dict[str, Any]) -> LoadedAgent:
+        task, env_id = task_for(self.env_id), self.id_of(entry)
+        if not codebook_rows.is_also_ranked(env_id, task):
+            return load_agent(entry.agent, entry.checkpoint, env_id, self.env | entry.env, options, inherit=False)
+        board, (_, own) = self.settings(), codebook_rows.made_for(entry.agent, entry.checkpoint, task)
+        env = codebook_rows.codebook_settings(self.env, board) | own | entry.env
+        loaded = load_agent(entry.agent, entry.checkpoint, env_id, env, options, inherit=False)
+        if board.constant_modulus:
+            codebook_rows.check_constant_modulus(entry.label or loaded.name, loaded.settings)
+        return loaded
+
     def _shared_env(self) -> dict[str, Any]:
         return self.env if read_keywords(self.env).get("fixed_probes") else self.env | {"num_first_probes": None}
 
@@ -68,7 +91,7 @@ class BoardConfig:
         settings = make_settings(self.env_id, **env)
         shares_probing = settings.fixed_probes or isinstance(settings.probe_codebook, OwnBeams)
         for name in PROBING:
-            if env.get(name) is not None and not shares_probing:
+            if env.get(name) is not None and not shares_probing and name not in self._shared_probing:
                 raise InputError(
                     f"{name} does not apply to the leaderboard: each agent chooses its own, unless fixed_probes"
                 )
@@ -88,7 +111,7 @@ class BoardConfig:
             made = loaded_agent_of(entry.agent)
             own_budget = checked(BUDGET, options.get("budget", made and made.budget))
             options["budget"] = min(checked(BUDGET, self.budget), own_budget or self.budget)
-        loaded = load_agent(entry.agent, entry.checkpoint, self.env_id, self.env | entry.env, options, inherit=False)
+        loaded = self._load(entry, options)
         episodes = DEFAULT_EPISODES if self.episodes is None and not loaded.chosen.traces else self.episodes
         result = score(loaded, episodes, self.seed)
         if entry.env.get("num_first_probes", self.num_first_probes) != self.num_first_probes:
@@ -98,6 +121,10 @@ class BoardConfig:
     def check_stored(self, result: Result, label: str) -> None:
         """Refuse a result that the agent would not have given on this board."""
         self._check_first_probes(result, label)
+        for name in self._shared_probing:
+            wanted, played = self.env.get(name), result.facts["settings"].get(name)
+            if wanted is not None and played not in (None, wanted):
+                raise InputError(f"cannot rank {label}: its {name} is {played}, not {wanted}")
         if self.budget is None:
             return
         if result.facts["options"].get("budget", self.budget) != self.budget:

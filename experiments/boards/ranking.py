@@ -38,6 +38,8 @@ class Row(NamedTuple):
 
 def incomparable(reference: Result, result: Result) -> str:
     """Why a result cannot be ranked beside another; empty if it can."""
+    if "unranked" in result.facts:
+        return str(result.facts["unranked"])
     if "outdated" in result.facts:
         return f"{result.facts['outdated']}; evaluate the agent again"
     one = scenario_of(reference.facts)

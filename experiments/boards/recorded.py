@@ -1,7 +1,7 @@
 """The results that ship with the package, in one small file.
 
 A simulated episode can be played again at any time, so a slot needs only the served beam's place among the beams by
-gain, the probes and the rank. G_N and the SNR follow from the episode.
+gain, the probes and the rank. G_N, the SNR and `mrt_gain` follow from the episode.
 """
 
 import io
@@ -9,18 +9,27 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_align.experiments.scoring.evaluation import served_snr_db
+from beam_align.experiments.scoring.evaluation import served_mrt_gain, served_snr_db
 from beam_align.experiments.scoring.results import Result
-from beam_env import dataset
+from beam_env import make_settings
 from beam_env.files import write_whole
+from beam_env.link import Link
 from beam_env.settings import PROBING
 
 FORMAT = 2
 FILE = Path(__file__).parents[1] / "recorded.npz"
+
+
+class Labels(NamedTuple):
+    """What is true of some episodes, whichever agent plays them."""
+
+    gains: np.ndarray  # [episodes, slots, N], sorted from the best beam down
+    best_snr_db: np.ndarray
+    codebook_share: np.ndarray | None  # the best beam's `mrt_gain`
 
 
 @cache
@@ -40,18 +49,22 @@ def facts(name: str) -> dict[str, Any]:
     return dict(_index()[name]["facts"])
 
 
-def _played_again(facts: Mapping[str, Any], episodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The gains of a result's episodes, sorted from the best beam down, and the best beam's SNR."""
+def _played_again(facts: Mapping[str, Any], episodes: int) -> Labels:
+    """The labels of a result's episodes."""
     without_effect = (*PROBING, "fixed_probes", "phase_bits", "measurement")
     settings = {name: value for name, value in facts["settings"].items() if name not in without_effect}
-    return _sorted_gains(json.dumps([facts["env_id"], episodes, facts["seed"], settings], sort_keys=True))
+    return _labels(json.dumps([facts["env_id"], episodes, facts["seed"], settings], sort_keys=True))
 
 
 @lru_cache(maxsize=16)
-def _sorted_gains(key: str) -> tuple[np.ndarray, np.ndarray]:
+def _labels(key: str) -> Labels:
     env_id, episodes, seed, settings = json.loads(key)
-    data = dataset(env_id, episodes, seed, **settings)
-    return np.sort(data.gains)[..., ::-1], data.snr_db
+    played = make_settings(env_id, **settings)
+    link = Link(played, episodes, played.source.has_channels)
+    link.seed(link.all_rows, [seed] * episodes, link.all_rows)
+    link.generate_episodes(link.all_rows)
+    gains = np.sort(link.episodes.gains[:, played.delay_slots :])[..., ::-1]
+    return Labels(gains, link.best_snr_db(), link.codebook_share() if played.source.has_channels else None)
 
 
 def load(name: str, episodes: int | None = None) -> Result:
@@ -60,18 +73,19 @@ def load(name: str, episodes: int | None = None) -> Result:
     count = min(episodes or known["episodes"], known["episodes"])
     with np.load(FILE) as arrays:
         place, probes, *rank = arrays[name][:, :count]
-    gains, best_snr_db = _played_again(known, count)
+    gains, best_snr_db, share = _played_again(known, count)
     gain = np.take_along_axis(gains, place[..., None], -1)[..., 0]
     ranks = rank[0].astype(np.int16) if rank else None
-    return Result(known | {"episodes": count}, gain, probes.astype(np.int32), served_snr_db(best_snr_db, gain), ranks)
+    snr_db, mrt_gain = served_snr_db(best_snr_db, gain), None if share is None else served_mrt_gain(share, gain)
+    return Result(known | {"episodes": count}, gain, probes.astype(np.int32), snr_db, ranks, mrt_gain=mrt_gain)
 
 
 def row(agent: str, episodes: int, fits: Callable[[Result], bool]) -> list[Result]:
     """The results, one for each training seed, of an agent's recorded row, if their facts fit a board."""
-    found = []
+    found, empty = [], np.zeros(0)
     for name, one in _index().items():
         known = one["facts"] | {"episodes": min(episodes, one["facts"]["episodes"])}
-        if one["row"] and known["agent"] == agent and fits(Result(known, np.zeros(0), np.zeros(0))):
+        if one["row"] and known["agent"] == agent and fits(Result(known, empty, empty, mrt_gain=empty)):
             found.append(load(name, episodes))
     return found
 
@@ -80,7 +94,7 @@ def pack(results: Mapping[str, Result], rows: Collection[str], path: Path) -> No
     """Write results of simulated episodes as a file like the one that ships. `rows` are those of leaderboards."""
     arrays: dict[str, Any] = {}
     for name, result in results.items():
-        gains, _ = _played_again(result.facts, len(result.gain))
+        gains = _played_again(result.facts, len(result.gain)).gains
         place = np.abs(gains - result.gain[..., None]).argmin(-1)
         if not np.allclose(np.take_along_axis(gains, place[..., None], -1)[..., 0], result.gain, atol=1e-4):
             raise ValueError(f"{name} was not played on the episodes that its settings give today")

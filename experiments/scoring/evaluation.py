@@ -54,10 +54,11 @@ def score(
     """Play an agent, and keep what it earned in every slot."""
     settings, agent = played_settings(loaded, split), loaded.agent
     numbers, units, trajectories = choose_episodes(loaded, settings, episodes, seed)
+    has_channels = settings.source.has_channels
     state_bytes = np.dtype(agent.state_fields()).itemsize if isinstance(agent, BuiltIn) else 0
-    rows = max(1, min(BATCH_ROWS, BATCH_BYTES // (row_bytes(settings) + state_bytes)))
+    rows = max(1, min(BATCH_ROWS, BATCH_BYTES // (row_bytes(settings, has_channels) + state_bytes)))
     rows = rows if batch_size is None else check_whole("batch_size", batch_size, 1)
-    gain, snr_db = np.full((2, len(numbers), settings.slots), np.nan, np.float32)
+    gain, snr_db, mrt_gain = np.full((3, len(numbers), settings.slots), np.nan, np.float32)
     probes, rank = np.zeros(gain.shape, np.int32), np.full(gain.shape, -1, np.int16)
     envs, shown = None, settings.replace(context=False) if loaded.ignores_context else settings
     if isinstance(agent, BuiltIn):
@@ -66,10 +67,12 @@ def score(
         for start in range(0, len(numbers), rows):
             batch = slice(start, start + rows)
             if envs is None or envs.num_envs != len(numbers[batch]):
-                envs = make_batch(shown, len(numbers[batch]))
-            playing = agent.reading(envs.beam_gains) if loaded.spec.privileged else agent
+                envs = make_batch(shown, len(numbers[batch]), has_channels)
+            playing = agent.reading(envs.link.task.best_actions) if loaded.spec.privileged else agent
             _play_batch(envs, playing, seed, numbers[batch], gain[batch], probes[batch], rank[batch])
             snr_db[batch] = served_snr_db(envs.link.best_snr_db(), gain[batch])
+            if has_channels:
+                mrt_gain[batch] = served_mrt_gain(envs.link.codebook_share(), gain[batch])
             check_budget(loaded.name, loaded.budget, settings, probes[batch])
             bar.update(envs.num_envs)
     facts = loaded.record(settings) | {
@@ -88,12 +91,17 @@ def score(
     played = np.s_[:, : int((~np.isnan(gain)).any(0).sum())]
     snrs = snr_db[played] if settings.source.has_noise else None
     ranks = rank[played] if rank.max() >= 0 else None
-    return Result(facts, gain[played], probes[played], snrs, ranks, units)
+    return Result(facts, gain[played], probes[played], snrs, ranks, units, mrt_gain[played] if has_channels else None)
 
 
 def served_snr_db(best_snr_db: np.ndarray, gain: np.ndarray) -> np.ndarray:
     """The SNR of the served beam: that of the best one, less the loss."""
     return best_snr_db + 10 * np.log10(np.maximum(gain, 1e-30))
+
+
+def served_mrt_gain(codebook_share: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    """The served power over that of the best possible vector."""
+    return np.minimum(codebook_share * gain, 1).astype(np.float32)
 
 
 def _play_batch(
@@ -106,12 +114,13 @@ def _play_batch(
     rank: np.ndarray,
 ) -> None:
     slot, link = np.zeros(len(numbers), np.int64), envs.link
+    has_scores = callable(getattr(agent, "scores", None)) and not link.settings.task.designs_beams
     for step in play(envs, agent, seed, numbers):
         if not len(rows := np.flatnonzero(step.scored)):
             continue
         at = rows, slot[rows]
         gain[at], probes[at] = step.gain[rows], step.probes[rows]
-        if callable(getattr(agent, "scores", None)) and (scores := agent.scores(step.state)) is not None:
+        if has_scores and (scores := agent.scores(step.state)) is not None:
             labels = link.episodes.gains[rows, slot[rows] + link.settings.delay_slots]
             scores = _checked(scores, (len(slot), labels.shape[1]))[rows]
             rank[at] = np.where(step.gain[rows] >= 1, 0, _rank_of_best(scores, link.task.served()[rows], labels))

@@ -17,6 +17,8 @@ class Slots(NamedTuple):
     """What is known of each slot, [episodes, slots]; None where the source or the agent cannot tell."""
 
     gain: Any
+    mrt_gain: Any
+    earned: Any  # what the reward counts before the probes' cost
     probes: Any
     snr_db: Any
     rank: Any  # of the best beam among the agent's likeliest, from 0
@@ -38,7 +40,7 @@ class Metric(NamedTuple):
 
 
 def _reward(slots: Slots) -> np.ndarray:
-    return reward(slots.hit if slots.gain is None else slots.gain, slots.probes, slots.probe_cost)
+    return reward(slots.earned, slots.probes, slots.probe_cost)
 
 
 def _efficiency(slots: Slots) -> np.ndarray:
@@ -50,10 +52,11 @@ def _loss_db(slots: Slots) -> np.ndarray:
 
 
 METRICS = {
-    "reward": Metric("reward", "Reward per slot", 3, True, "probes", _reward),
+    "reward": Metric("reward", "Reward per slot", 3, True, "earned", _reward),
     "gain": Metric("G_N", "Normalised gain $G_N$", 3, True, "gain", lambda s: s.gain, "all"),
     "gain_converged": Metric("G_N {converged}", "$G_N$, {converged}", 3, True, "gain", lambda s: s.gain, "converged"),
     "gain_predicted": Metric("G_N predicted", "$G_N$, predicted slots", 3, True, "gain", lambda s: s.gain, "predicted"),
+    "mrt_gain": Metric("MRT gain", "Gain relative to MRT", 3, True, "mrt_gain", lambda s: s.mrt_gain, "all"),
     "probes": Metric("probes", "Probes per slot", 1, False, "probes", lambda s: s.probes, "all"),
     "probes_converged": Metric(
         "probes {converged}", "Probes per slot, {converged}", 1, False, "probes", lambda s: s.probes, "converged"

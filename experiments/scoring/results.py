@@ -18,13 +18,14 @@ from beam_align.experiments.report.tables import Table, html_table, text_table
 from beam_align.experiments.scoring.metrics import METRICS, MOST_UNHEARD, PERCENTILES, SIZES, Slots, metric_named
 from beam_align.experiments.scoring.training_range import not_trained_for, training_note
 from beam_env import InputError
+from beam_env.capabilities import TaskCapabilities
 from beam_env.files import write_whole
 from beam_env.kernels.layout import in_prediction_window
 from beam_env.settings import PROBING
 from beam_env.tasks.catalogue import task_for
 
 FORMAT = 3
-_ARRAYS = ("gain", "probes", "snr_db", "rank", "units")
+_ARRAYS = ("gain", "probes", "snr_db", "rank", "units", "mrt_gain")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,6 +39,7 @@ class Result:
         snr_db: float32 [episodes, slots] of the served beam, for an outage or a CDF; None without a noise level.
         rank: int16 [episodes, slots], the best beam's place among the agent's likeliest, from 0; None without `scores`.
         units: [episodes]; episodes with the same number are not independent, and are resampled together.
+        mrt_gain: float32 [episodes, slots], the served power over that of the best possible vector, or None.
         validation: after training, the result on the validation episodes.
         folder: where it is stored, if it is.
     """
@@ -48,13 +50,20 @@ class Result:
     snr_db: np.ndarray | None = None
     rank: np.ndarray | None = None
     units: np.ndarray | None = None
+    mrt_gain: np.ndarray | None = None
     validation: Result | None = field(default=None)
     folder: Path | None = None
 
     @property
+    def task(self) -> TaskCapabilities:
+        """The id by whose reward it is scored: its own, or that of the leaderboard on which it stands."""
+        return task_for(self.facts.get("ranked_as", self.facts)["env_id"])
+
+    @property
     def track(self) -> str:
         """The leaderboard's track, `wide` or `open`, which follows from the probe codebook."""
-        return "wide" if self.facts["settings"]["probe_codebook"] == "wide" else "open"
+        is_wide = self.facts["settings"]["probe_codebook"] == "wide" and not self.task.designs_beams
+        return "wide" if is_wide else "open"
 
     @property
     def not_trained_for(self) -> list[str]:
@@ -70,7 +79,7 @@ class Result:
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """Every metric by its key: a float, or None where the data cannot give it; and the means by slot, as lists."""
-        task = task_for(self.facts["env_id"]).load()
+        task = self.task.load()
         known = [name for name, metric in METRICS.items() if metric.value or name in (*SIZES, *task.own_metrics)]
         means = {name: self.mean(name) for name in known}
         return means | {f"{name}_by_slot": self.by_slot(name) for name in ("gain", "probes")}
@@ -78,7 +87,7 @@ class Result:
     def per_slot(self, metric: str, every_slot: bool = False) -> np.ndarray | None:
         """The values [episodes, the slots that it covers] behind a metric; NaN in a slot that does not count."""
         definition, settings = metric_named(metric), self.facts["settings"]
-        task = task_for(self.facts["env_id"]).load()
+        task = self.task.load()
         if metric == "loss_db" and (self.mean("served_unheard") or 0) > MOST_UNHEARD:
             return None
         played = ~np.isnan(self.gain)
@@ -105,7 +114,9 @@ class Result:
         # With a noise level every beam has a power. Without one, a gain of 0 says that none was recorded.
         unheard = None if gain is None else (gain == 0) & (self.snr_db is None)
         cost = self.facts["settings"]["probe_cost"]
-        return Slots(gain, self.probes, self.snr_db, self.rank, self.gain >= 1, unheard, cost)
+        hit = None if self.task.designs_beams else self.gain >= 1
+        earned = self.mrt_gain if self.task.designs_beams else hit if gain is None else gain
+        return Slots(gain, self.mrt_gain, earned, self.probes, self.snr_db, self.rank, hit, unheard, cost)
 
     def mean(self, metric: str) -> float | None:
         """One metric, or None if the data cannot give it."""

@@ -10,7 +10,7 @@ from beam_align.experiments import evaluate, leaderboard, make_agent, train
 from beam_env import ALIGN, ALIGN_3GPP, InputError, Recording, dataset, make_settings
 from beam_env.observation import align_action, read_align
 
-QUICK = {"position-knn": {"neighbours": 3}, "position-mlp": {"steps": 150, "hidden": (64, 64), "lr": 0.01}}
+QUICK = {"position-knn": {"neighbours": 3}, "position-mlp": {"steps": 500, "hidden": (64, 64), "lr": 0.01}}
 
 
 def street(passes=range(30), offset=0.0):
@@ -69,7 +69,7 @@ def test_a_checkpoint_keeps_the_origin_of_its_positions():
     train("position-knn", "run", traces=write_drive("monday.csv", range(30)), context=True, neighbours=3)
     other = {"traces": write_drive("tuesday.csv", range(100, 130)), "context": True}
     with Path("tuesday.csv").open("a") as file:  # a long stop at the street's end moves this file's own origin
-        file.write("".join(f"999,48.00014,11,{'0.1,' * 15}{1 + row / 1e3}\n" for row in range(300)))
+        file.write("".join(f"999,48.00024,11,{'0.1,' * 15}{1 + row / 1e3}\n" for row in range(300)))
     assert (
         dataset(**other).settings.context_origin != dataset(traces="monday.csv", context=True).settings.context_origin
     )

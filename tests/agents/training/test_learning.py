@@ -13,7 +13,7 @@ from beam_align.experiments import agent_names, evaluate, train
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.scoring.evaluation import score
 from beam_align.experiments.training import Plan, prepare
-from beam_env import ACCESS, ALIGN, ALIGN_3GPP
+from beam_env import ACCESS, ALIGN, ALIGN_3GPP, DESIGN
 from beam_env.vector import make_batch
 
 SMALL = {"antennas": 32, "narrow_beams": 32, "wide_beams": 8, "slots": 4}
@@ -118,13 +118,13 @@ class ZerosFromMeta(TorchFunctionMode):
     ("name", "env_id"),
     [
         (name, env_id)
-        for env_id in (ALIGN, ACCESS)
+        for env_id in (ALIGN, ACCESS, DESIGN)
         for name in agent_names(env_id)
         if issubclass(spec_of(name, env_id).cls, fitting.NetworkLearner)
     ],
 )
 def test_training_keeps_its_tensors_on_the_device(tmp_path, monkeypatch, name, env_id):
-    loaded, recipe, _ = prepare(Plan(name, env_id, {"slots": 3}, {"steps": 2, "batch_size": 2}))
+    loaded, recipe, _ = prepare(Plan(name, env_id, {"slots": 3, "context": True}, {"steps": 2, "batch_size": 2}))
     devices = set()
     monkeypatch.setattr(
         torch.nn.Module,

@@ -36,6 +36,7 @@ LEARNERS = [
     for env_id in (ALIGN, ACCESS)
     for name in agent_names(env_id)
     if spec_of(name, env_id).trainable and name != "site-tracker"  # which learns from beam powers only
+    if not name.startswith("position")  # which needs a context
     if "-lstm-" not in name or name in ("cnn-lstm-adaptive-onc", "ca-lstm-enhanced-mpc")
 ]
 

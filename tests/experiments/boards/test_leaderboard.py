@@ -14,7 +14,11 @@ KEYS = {"agent", "gain", "gain_by_slot", "gain_converged", "probes", "probes_con
 
 def test_the_default_leaderboard_has_every_agent_on_the_same_episodes(cli):
     rows = {row["label"]: row for row in cli("leaderboard", "--episodes", 32)["rows"]}
-    assert {row["agent"] for row in rows.values()} == set(agent_names(ALIGN)) - {"site-tracker"}
+    assert {row["agent"] for row in rows.values()} == set(agent_names(ALIGN)) - {
+        "site-tracker",
+        "position-knn",
+        "position-mlp",
+    }
     assert all(set(row) >= KEYS for row in rows.values())
     assert (rows["oracle"]["rank"], rows["oracle"]["privileged"], rows["oracle"]["gain"]) == (None, True, 1)
     assert [rows[name]["track"] for name in ("ca-lstm", "two-level", "neural-tracker (wide)")] == [

@@ -42,9 +42,9 @@ def test_each_point_of_a_cdf_is_the_share_of_the_slots_at_or_below_it():
 
 
 def test_top_k_is_drawn_as_far_as_it_is_known():
-    board = leaderboard([*AGENTS, "cnn"], episodes=64)
+    board = leaderboard([*AGENTS, "rsrp-mlp"], episodes=64)
     lines, rows = lines_of(board.plot("topk")), {row["label"]: row for row in board.rows}
-    for name, last in (("matched-filter", 8), ("cnn", 4)):  # the second is a recorded row
+    for name, last in (("matched-filter", 8), ("rsrp-mlp", 4)):  # the second is a recorded row
         k, accuracy = lines[name].get_data()
         assert k.tolist() == list(range(1, last + 1))
         assert accuracy[[0, 1, 3]] == pytest.approx([rows[name][key] for key in ("top1", "top2", "top4")])
@@ -61,7 +61,7 @@ def test_plots_combine_on_one_axes_with_one_legend_and_different_styles(own_axes
     axes = leaderboard({"_a $1": "power-ratio"}, episodes=8).plot("cdf", ax=Figure().subplots() if own_axes else None)
     axes.plot([0, 1], [0, 1], label="mine")
     assert leaderboard({"b": "matched-filter"}, episodes=8).plot("cdf", ax=axes) is axes
-    assert legend_of(axes) == ["oracle", "_a $1", "b", "mine"]
+    assert legend_of(axes) == ["oracle", "_a $1", "oracle", "b", "mine"]
     assert len({line.get_color() for line in axes.lines if line.get_label() in ("_a $1", "b")}) == 2
     axes.figure.savefig("both.png")
 

@@ -17,6 +17,7 @@ class Slot(NamedTuple):
     power: float  # of the served beam, without noise
     powers: list  # of all narrow beams
     probes: int
+    best_vector_power: float | None  # None without channels
 
     @property
     def gain(self):
@@ -100,7 +101,10 @@ class Link:
         return self.episode.context[min(self.slot, self.length - 1)] if self.s.context else []
 
     def end_slot(self, served, power):
-        ended = Slot(served, power, self.scored_powers(), self.probes)
+        best = None
+        if self.episode.channels is not None:
+            best = np.linalg.norm(np.atleast_2d(self.episode.channels[self.slot + self.s.delay_slots]), 2) ** 2
+        ended = Slot(served, power, self.scored_powers(), self.probes, best)
         self.slot += 1
         self.probes = 0
         self.heard = {}

@@ -22,6 +22,7 @@ class Scored(NamedTuple):
     snr: float  # of the served beam, linear
     hit: bool  # whether no narrow beam was better
     rank: int | None  # of the best beam among the agent's likeliest, from 0
+    mrt_gain: float | None
 
 
 def judge(slot, scores):
@@ -34,7 +35,8 @@ def judge(slot, scores):
         others.sort(key=lambda beam: (-scores[beam], beam))
         order = others if slot.served is None else [slot.served, *others]
         rank = 0 if hit else [slot.powers[beam] for beam in order].index(best)
-    return Scored(slot.gain, slot.probes, slot.gain * best, hit, rank)
+    mrt_gain = slot.best_vector_power and slot.gain * best / slot.best_vector_power
+    return Scored(slot.gain, slot.probes, slot.gain * best, hit, rank, mrt_gain)
 
 
 def play(agent, s, seed, number):
@@ -97,6 +99,7 @@ def metrics(s, episodes):
         "gain_converged": mean(slot.gain for slot in converged),
         "gain_predicted": mean(slot.gain for slot in predicted),
         "top1_predicted": mean(slot.hit for slot in predicted),
+        "mrt_gain": mean(slot.mrt_gain for slot in every if slot.mrt_gain is not None),
         "gain_by_slot": [mean(slot.gain for slot in slots) for slots in by_slot],
         "probes": mean(slot.probes for slot in every),
         "probes_converged": mean(slot.probes for slot in converged),

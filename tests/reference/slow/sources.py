@@ -18,6 +18,7 @@ class Episode(NamedTuple):
     responses: list  # [slot][probe beam], complex, without noise and over the noise's amplitude
     powers: list  # [slot][served beam], without noise and over the noise's power
     context: list | None = None  # [slot][value]
+    channels: list | None = None  # [slot], as for `through_beams`
 
 
 def through_beams(s, key, channels):
@@ -26,7 +27,7 @@ def through_beams(s, key, channels):
     served = beams.served(s)
     responses = [[response(channel, beam) for beam in probed] for channel in channels]
     powers = [[abs(response(channel, beam)) ** 2 for beam in served] for channel in channels]
-    return Episode(key, responses, powers)
+    return Episode(key, responses, powers, channels=channels)
 
 
 def over_the_link(s, key, slots):

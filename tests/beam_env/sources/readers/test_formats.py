@@ -78,7 +78,7 @@ def test_a_folder_of_power_files_is_read_in_the_order_of_their_numbers(read, tmp
     drive.check(found := read(tmp_path))
     assert found.reading["ignored_files"] == ["README.txt"]
     (tmp_path / "unit1_power_7.txt").write_text("-70\n-80\n")
-    with pytest.raises(InputError, match=r"power_7\.txt has 2 powers"):
+    with pytest.raises(InputError, match=r"power_7\.txt has 2 values"):
         read(tmp_path)
     np.savetxt(tmp_path / "unit2_power_7.txt", powers)
     with pytest.raises(InputError, match="must differ in one number"):
