@@ -21,10 +21,12 @@ class Omp(Designer):
 
     class Options(OptionSet):
         budget: int | None = budget_option(None)
-        paths: int = option(3, "most paths that it looks for", 1, 64)
-        threshold: float = option(12.0, "least energy that a further path must explain, over the noise's", 0, 1e6)
-        share: float = option(0.6, "and the least share of what the earlier paths left unexplained", 0, 1)
-        oversampling: int = option(4, "directions of its grid for each element", 1, 16)
+        paths: int = option(4, "most paths that it looks for", 1, 64)
+        threshold: float = option(8.0, "least energy that a further path must explain, over the noise's", 0, 1e6)
+        false_alarm: float = option(
+            0.05, "accepted chance that a further path only fits what is left by luck", 1e-12, 1
+        )
+        oversampling: int = option(8, "directions of its grid for each element", 1, 16)
         seed: int = seed_option()
 
     usual_probes = 16
@@ -78,7 +80,10 @@ class Omp(Designer):
             explained = np.abs(product(residual, self.patterns.conj())) ** 2 / energies
             found.append(explained.argmax(-1))
             if path:
-                least = np.maximum(o.threshold, o.share * np.vecdot(residual, residual).real)
+                # A random direction explains over a share s of n values with the chance (1 - s)^(n - 1).
+                freedom = np.maximum(measured.sum(-1) - path - 1, 1e-3)
+                share = 1 - (o.false_alarm / self.settings.num_antennas) ** (1 / freedom)
+                least = np.maximum(o.threshold, share * np.vecdot(residual, residual).real)
                 is_searching &= explained[rows, found[-1]] > least
             columns.append(self.patterns.T[found[-1]] * measured * is_searching[:, None])
             basis = np.stack(columns, -1).astype(complex)

@@ -261,7 +261,7 @@ def first_probes(settings: Settings) -> np.ndarray:
 def observed_beams(settings: Settings) -> int:
     """P, the beams in an observation: all probe beams or, where the agent designs them, as many as one round has."""
     if settings.task.designs_beams:
-        return max(settings.max_probes, np.count_nonzero(first_probes(settings)))
+        return max(settings.max_probes, int(np.count_nonzero(first_probes(settings))))
     return settings.probe_beams
 
 

@@ -2,7 +2,8 @@
 
 python docs/measure.py deepsense FOLDER   the .npy files of DeepSense 6G
 python docs/measure.py position FOLDER    the same, with the vehicle's position (an hour on one core)
-python docs/measure.py curve FILE         draw G_N against the position's error into this file
+python docs/measure.py curve FOLDER       G_N against the position's error; its runs are kept in this folder, and reused
+python docs/measure.py design FOLDER      the agents of BeamDesign-v0; their runs are kept in this folder, and reused
 python docs/measure.py sweeps FOLDER      the MATLAB files of Dou et al.
 python docs/measure.py rays FILE          the output of examples/sionna_street.py
 python docs/measure.py speed FILE         the output of `beam-align bench --full --json`
@@ -11,21 +12,26 @@ python docs/measure.py speed FILE         the output of `beam-align bench --full
 import json
 import sys
 import tempfile
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from beam_align.experiments import Result, evaluate, train
+from beam_align.experiments import Result, evaluate, leaderboard, load_result, train
 from beam_align.experiments.report import plots
 from beam_align.experiments.scoring.intervals import Bootstrap
 from beam_align.experiments.scoring.metrics import METRICS
-from beam_env import ACCESS, Recording, make_settings
+from beam_env import ACCESS, DESIGN, Recording, make_settings
 
 FILE = Path(__file__).with_name("measured.json")
 TIMED_AGENTS = ("power-ratio", "bayes-tracker", "ca-lstm", "ppo", "neural-tracker", "learned-probes")
+FIGURES = FILE.with_name("figures")
+MEASUREMENTS = (2, 4, 8, 12, 16)
+ONE_SLOT_STEPS = {"active-lstm": 4_000, "design-tracker": 600}
+ANALOGUE = {"env_id": DESIGN, "constant_modulus": True, "init_from": "shipped", "steps": 600, "lr": 1e-3}
 SPLIT_SEEDS = range(5)
 POSITION_ERRORS_M = (0, 0.5, 1, 2, 3, 5, 7, 10)
 # On DeepSense 1, 2, 3, 5 and 8: Morais et al., "Position Aided 60 GHz Beam Prediction Using Real-World Datasets".
@@ -113,25 +119,86 @@ def position(folder: Path) -> Tables:
     return {"position_alone": alone, "position_tracked": tracked}
 
 
-def _with_error(agent: str, noise_m: float) -> Result:
-    return _trained(agent, context=True, position_noise_m=noise_m, device="cpu")
+def _kept(agent: str, folder: Path, keywords: dict[str, Any]) -> Result:
+    """The result of a run in this folder. It is trained unless it is there."""
+    return load_result(folder) if (folder / "result.json").exists() else train(agent, folder, device="cpu", **keywords)
 
 
-def curve(file: Path) -> Tables:
+def _curves(
+    x: Sequence[float], results: dict[str, list[Result]], metric: str, x_label: str, name: str
+) -> list[list[str]]:
+    """Draw a metric with its intervals into the figure of this name, and return a table's lines."""
+    lines = []
+    with plots.new_plot(x_label, METRICS[metric].label) as axes:
+        for number, (label, points) in enumerate(results.items()):
+            intervals = [Bootstrap(one.units)([one.per_slot(metric)]).interval() for one in points]
+            means, *bounds = zip(*intervals, strict=True)
+            plots.curve(axes, x, means, label, plots.line_style(number), bounds)
+            lines.append([label, *(f"{mean:.3f}" for mean in means)])
+    plots.save(axes, FIGURES / f"{name}.png")
+    return lines
+
+
+def curve(runs: Path) -> Tables:
     """G_N from the position alone, trained for each error, beside one sweep of the 16 wide beams."""
     with ProcessPoolExecutor() as pool:
-        started = {agent: pool.map(partial(_with_error, agent), POSITION_ERRORS_M) for agent in MORAIS_TOP1}
-        results = {agent: list(runs) for agent, runs in started.items()}
+        started = {
+            agent: [
+                pool.submit(_kept, agent, runs / f"{agent}-{error}", {"context": True, "position_noise_m": error})
+                for error in POSITION_ERRORS_M
+            ]
+            for agent in MORAIS_TOP1
+        }
+        results = {agent: [run.result() for run in points] for agent, points in started.items()}
     for agent in ("matched-filter", "ca-lstm"):
         results[f"{agent}, 16 probes"] = [evaluate(agent)] * len(POSITION_ERRORS_M)
-    lines = [["G_N with an error of", *(f"{error:g} m" for error in POSITION_ERRORS_M)]]
-    with plots.new_plot("Position error per coordinate (m)", METRICS["gain"].label) as axes:
-        for number, (name, points) in enumerate(results.items()):
-            means, *bounds = zip(*(Bootstrap(len(one.gain))([one.gain]).interval() for one in points), strict=True)
-            plots.curve(axes, POSITION_ERRORS_M, means, name, plots.line_style(number), bounds)
-            lines.append([name, *(f"{mean:.3f}" for mean in means)])
-    plots.save(axes, file)
-    return {"position_curve": lines}
+    lines = _curves(
+        POSITION_ERRORS_M, results, "gain", "Position error per coordinate (m)", "gain-against-position-error"
+    )
+    return {"position_curve": [["G_N with an error of", *(f"{error:g} m" for error in POSITION_ERRORS_M)], *lines]}
+
+
+def _one_slot(measurements: int) -> dict[str, Any]:
+    probing = {"num_first_probes": 0, "max_probes": 1, "rounds": measurements + 1}
+    return {"env_id": DESIGN, "slots": 1, "tx_power_dbm": 30, **probing}
+
+
+def design(runs: Path) -> Tables:
+    """Designing agents beside the codebook trackers, and against the number of measurements in one slot."""
+    with ProcessPoolExecutor() as pool:
+        lstm = pool.submit(_kept, "active-lstm", runs / "active-lstm", {"env_id": DESIGN})
+        analogue = pool.submit(_kept, "design-tracker", runs / "analogue", ANALOGUE)
+        started = {
+            agent: [
+                pool.submit(_kept, agent, runs / f"{agent}-{n}", _one_slot(n) | {"steps": steps}) for n in MEASUREMENTS
+            ]
+            for agent, steps in ONE_SLOT_STEPS.items()
+        }
+        results = {"omp": [evaluate("omp", **_one_slot(n)) for n in MEASUREMENTS]}
+        results |= {agent: [run.result() for run in points] for agent, points in started.items()}
+    one_slot = _curves(MEASUREMENTS, results, "mrt_gain", "Measurements", "mrt-against-measurements")
+    entries = {"design-tracker": "design-tracker", "active-lstm": lstm.result(), "omp": "omp"}
+    entries["design-tracker --budget 2"] = {"agent": "design-tracker", "budget": 2}
+    for agent, beams in product(("neural-tracker", "bayes-tracker"), (256, 64)):
+        entries[f"{agent}, {beams} beams"] = {"agent": agent, "narrow_beams": beams}
+    entries["neural-tracker --budget 2, 256 beams"] = {"agent": "neural-tracker", "narrow_beams": 256, "budget": 2}
+    standings = [["agent", "reward", "behind", "mrt_gain", "probes"]]
+    for row in leaderboard(entries, DESIGN, episodes=4_096).rows[1:]:
+        reward, behind = (
+            f"{row[key]:.3f} [{row[f'{key}_low']:.3f}, {row[f'{key}_high']:.3f}]" for key in ("reward", "behind")
+        )
+        standings.append(
+            [row["label"], reward, behind if row["behind"] else "", f"{row['mrt_gain']:.3f}", f"{row['probes']:.1f}"]
+        )
+    tuned = analogue.result()
+    label = f"design-tracker with constant_modulus, fine-tuned for {ANALOGUE['steps']} steps"
+    standings.append(
+        [label, _interval(tuned, "reward"), "", f"{tuned.mean('mrt_gain'):.3f}", f"{tuned.mean('probes'):.1f}"]
+    )
+    return {
+        "design_standings": standings,
+        "design_one_slot": [["mrt_gain with measurements", *map(str, MEASUREMENTS)], *one_slot],
+    }
 
 
 def sweeps(folder: Path) -> Tables:
@@ -169,7 +236,7 @@ def speed(file: Path) -> Tables:
 
 
 if __name__ == "__main__":
-    makers = {maker.__name__: maker for maker in (deepsense, position, curve, sweeps, rays, speed)}
+    makers = {maker.__name__: maker for maker in (deepsense, position, curve, design, sweeps, rays, speed)}
     measured = makers[sys.argv[1]](Path(sys.argv[2]))
     kept = json.loads(FILE.read_bytes()) if FILE.exists() else {}
     FILE.write_text(json.dumps(kept | measured, indent=1) + "\n")

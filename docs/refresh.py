@@ -30,7 +30,9 @@ API = {
     "beam_align.experiments": "evaluate train leaderboard make_agent agent_names load_result Result Board",
     "beam_align.agents": "Agent measure",
     "beam_align.agents.learner": "Training",
-    "beam_env.observation": "read_align AlignObservation read_access AccessObservation align_action nearest",
+    "beam_env.observation": (
+        "read_align AlignObservation read_access AccessObservation align_action read_design design_action nearest"
+    ),
     "beam_env.codebook": "weights patterns first_probes book Codebook",
     "beam_env.matched_filter": "MatchedFilter",
     "beam_env.encoding": "BeamEncoding",

@@ -71,7 +71,7 @@ class ActiveLstm(DesignLearner):
 
     def tied_settings(self) -> dict[str, Any]:
         s = self.settings
-        first = {"first_probes": np.flatnonzero(self.first_probes).tolist()}
+        first: dict[str, Any] = {"first_probes": np.flatnonzero(self.first_probes).tolist()}
         first |= {} if self.brings_vectors else {"probe_codebook": s.probe_codebook}
         return super().tied_settings() | first | {"probes a round": self.probes_a_round, "rounds": s.rounds}
 

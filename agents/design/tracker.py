@@ -183,7 +183,7 @@ class DesignTracker(DesignLearner):
         chances = sum(ahead.exp().roll(step, -1) * share for step, share in enumerate((1, 2, 3, 2, 1), -2)) / 9
         assert isinstance(chances, Tensor)
         count, log_chance = self._count(ahead, cells, of_slot)
-        most, angles = int(count.max()), torch.pi * directions.quantiles_of(chances)
+        most, angles = max(int(count.max().item()), 1), torch.pi * directions.quantiles_of(chances)
         waves = [wave(multiple * angles) for multiple in (1, 2, 3) for wave in (torch.cos, torch.sin)]
         features = [_scaled(ahead), _scaled(chances.log()), 0.4 * (coverage + 0.2).log(), *waves]
         with self._precision():

@@ -55,14 +55,15 @@ def _plus_product(total: tuple[float, float], ar: float, ai: float, br: float, b
 
 
 @kernel
-def _clear(values: np.ndarray) -> None:
+def clear(values: np.ndarray) -> None:
+    """Set values [2, n] to zero."""
     for n in range(values.shape[1]):
         values[0, n] = values[1, n] = 0
 
 
 @kernel
 def _sum_paths(site: Any, visible: np.ndarray, gain: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    _clear(out)
+    clear(out)
     for group in range(len(visible)):
         if visible[group] > 0:
             first, last = group_span(site, group)
@@ -71,7 +72,7 @@ def _sum_paths(site: Any, visible: np.ndarray, gain: np.ndarray, rows: np.ndarra
 
 @kernel
 def _beamform(elements: np.ndarray, codebook: np.ndarray, out: np.ndarray) -> None:
-    _clear(out)
+    clear(out)
     add_product(out, elements, codebook, 0, len(codebook))
 
 
@@ -122,7 +123,7 @@ def mobile_channel(
             update_paths(keys[row], site, slot, paths)
             _update_ends(site, slot, paths, beams, mobile)
             _sum_paths(site, paths.visible, paths.gain, mobile.departure, mobile.base)
-            _clear(mobile.best)
+            clear(mobile.best)
             for _ in range(BASE_SHORTLIST):
                 _keep_if_stronger(
                     site, _take_strongest(mobile.base, site.first_narrow, gains.shape[2]), paths, beams, mobile

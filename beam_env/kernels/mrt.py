@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_env.kernels.channel import UNROLL, add_product
+from beam_env.kernels.channel import UNROLL, add_product, clear
 from beam_env.kernels.compiling import VECTOR_LANES, aligned_zeros, in_parallel, kernel, padded
 from beam_env.kernels.draws import phasor, uniform
+from beam_env.kernels.link import power_of
 
 SLOTS_WORTH_A_THREAD = 2_000
+TOLERANCE = 1e-4  # of the eigenvalue's relative change over two steps; the error that remains is smaller
 
 
 class Lanczos(NamedTuple):
@@ -34,7 +36,7 @@ def mrt_powers(channels: np.ndarray, rows: np.ndarray, powers: np.ndarray) -> No
         return
 
     def work(part: np.ndarray) -> None:
-        steps = min(taps, antennas, 12 + antennas // 4)
+        steps = min(taps, antennas)
         tap_lanes, antenna_lanes = padded(taps, VECTOR_LANES), padded(antennas, VECTOR_LANES)
         memory = Lanczos(
             by_antenna=aligned_zeros(padded(antennas, UNROLL), 2, tap_lanes),
@@ -52,12 +54,11 @@ def mrt_powers(channels: np.ndarray, rows: np.ndarray, powers: np.ndarray) -> No
 
 @kernel
 def _energy(channel: np.ndarray) -> float:
-    real = imag = 0.0
+    total = 0.0
     for tap in range(len(channel)):
         for antenna in range(channel.shape[1]):
-            real += np.float64(channel[tap, antenna].real) ** 2
-            imag += np.float64(channel[tap, antenna].imag) ** 2
-    return real + imag
+            total += power_of(channel[tap, antenna])
+    return total
 
 
 @kernel
@@ -77,7 +78,7 @@ def _largest_eigenvalues(channels: np.ndarray, memory: Lanczos, rows: np.ndarray
             powers[row, slot] = 0
             if energy > 0:
                 _load(channels[row, slot], np.float32(energy**-0.5), memory)
-                powers[row, slot] = energy * _top_of_tridiagonal(memory.diagonal, memory.beside, _iterate(memory))
+                powers[row, slot] = energy * _iterate(memory)
 
 
 @kernel
@@ -104,20 +105,25 @@ def _squared_norm(values: np.ndarray) -> float:
 
 
 @kernel
-def _iterate(memory: Lanczos) -> int:
-    """Fill the tridiagonal matrix, whose largest eigenvalue approaches that of H^H H. Returns its size."""
-    vectors, heard = memory.vectors, memory.heard
-    _scale(vectors[0], 0)
+def _iterate(memory: Lanczos) -> float:
+    """Grow the tridiagonal matrix until its largest eigenvalue, which approaches that of H^H H, has settled."""
+    vectors, heard, before = memory.vectors, memory.heard, 0.0
+    clear(vectors[0])
     add_product(vectors[0], memory.start, memory.by_tap, 0, len(memory.by_tap))
     _scale(vectors[0], _squared_norm(vectors[0]) ** -0.5)
     memory.beside[0] = 0
     for step in range(len(memory.diagonal)):
         previous, current, following = vectors[(step + 2) % 3], vectors[step % 3], vectors[(step + 1) % 3]
-        _scale(heard, 0)
+        clear(heard)
         add_product(heard, current, memory.by_antenna, 0, len(memory.by_antenna))
         memory.diagonal[step] = _squared_norm(heard)
         if step + 1 == len(memory.diagonal):
             break
+        if step % 2 and step > 2:
+            value = _top_of_tridiagonal(memory.diagonal, memory.beside, step + 1)
+            if value - before < TOLERANCE * value:
+                return value
+            before = value
         along, back = np.float32(memory.diagonal[step]), np.float32(np.sqrt(memory.beside[step]))
         for part in range(2):
             for n in range(following.shape[1]):
@@ -125,9 +131,9 @@ def _iterate(memory: Lanczos) -> int:
         add_product(following, heard, memory.by_tap, 0, len(memory.by_tap))
         memory.beside[step + 1] = _squared_norm(following)
         if memory.beside[step + 1] < 1e-12:  # the vectors so far span all of the channel
-            return step + 1
+            break
         _scale(following, memory.beside[step + 1] ** -0.5)
-    return len(memory.diagonal)
+    return _top_of_tridiagonal(memory.diagonal, memory.beside, step + 1)
 
 
 @kernel

@@ -34,7 +34,12 @@ class Align(Task):
     def __init__(self, settings: Settings, episodes: Episodes) -> None:
         super().__init__(settings, episodes)
         self._reset_inputs = (*self.inputs, codebook.first_probes(settings).astype(np.float64))
-        self._step_inputs = (*self._reset_inputs, episodes.slots, episodes.gains, self.action_space.nvec)
+        self._step_inputs = (
+            *self._reset_inputs,
+            episodes.slots,
+            episodes.gains,
+            self.action_space.nvec,
+        )
 
     def reset(self, rows: np.ndarray, obs: np.ndarray) -> None:
         align_reset(*self._reset_inputs, rows, obs)

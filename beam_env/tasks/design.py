@@ -25,20 +25,20 @@ class Design(Align):
     def __init__(self, settings: Settings, episodes: Episodes) -> None:
         Task.__init__(self, settings, episodes)
         self._mrt = np.zeros(episodes.best.shape)
-        self._reset_inputs = (*self.inputs, np.flatnonzero(codebook.first_probes(settings)))
+        self._first_inputs = (*self.inputs, np.flatnonzero(codebook.first_probes(settings)))
         scoring = episodes.slots, episodes.channels, episodes.best, self._mrt
-        self._step_inputs = (*self._reset_inputs, *scoring, np.zeros((2, settings.num_antennas)))
+        self._later_inputs = (*self._first_inputs, *scoring, np.zeros((2, settings.num_antennas)))
         self._vectors_shape = len(episodes.key), settings.max_probes + 1, 2, settings.num_antennas
 
     def reset(self, rows: np.ndarray, obs: np.ndarray) -> None:
         mrt_powers(self.episodes.channels, rows, self._mrt)
-        design_reset(*self._reset_inputs, rows, 0, obs)
+        design_reset(*self._first_inputs, rows, 0, obs)
 
     def step(self, actions: np.ndarray, obs: np.ndarray, outcome: np.ndarray) -> int:
         values = np.ascontiguousarray(actions, np.float32)
         invalid = first_not_finite(values.ravel())
         if invalid < 0:
-            design_step(*self._step_inputs, values.reshape(self._vectors_shape), obs, outcome)
+            design_step(*self._later_inputs, values.reshape(self._vectors_shape), obs, outcome)
         return invalid
 
     def requirement(self, entry: int) -> str:
@@ -46,7 +46,7 @@ class Design(Align):
 
     def sweep(self, rows: np.ndarray, obs: np.ndarray) -> None:
         for slot in range(obs.shape[1]):
-            design_reset(*self._reset_inputs, rows, slot, obs[:, slot])
+            design_reset(*self._first_inputs, rows, slot, obs[:, slot])
 
     @staticmethod
     def spaces(settings: Settings) -> tuple[spaces.Box, Any]:

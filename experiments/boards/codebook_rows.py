@@ -24,7 +24,7 @@ def is_also_ranked(env_id: str, board_task: TaskCapabilities) -> bool:
 
 def made_for(agent: Any, checkpoint: Any, board_task: TaskCapabilities) -> tuple[str, dict[str, Any]]:
     """The id that an entry plays on a board and, if that is another one, the `narrow_beams` that it was made with."""
-    env_id, settings = board_task.title, {}
+    env_id, settings = board_task.title, dict[str, Any]()
     if board_task.also_ranks is None:
         return env_id, settings
     if checkpoint is not None:

@@ -23,7 +23,7 @@ from beam_align.experiments.report.tables import text_table
 from beam_align.experiments.runs.loaded_agent import new_agent
 from beam_align.experiments.runs.loading import load_agent
 from beam_align.experiments.training import Plan, prepare
-from beam_env import ACCESS, ALIGN, ALIGN_3GPP, TASKS, InputError, Recording, Settings, dataset, make_settings
+from beam_env import ACCESS, ALIGN, ALIGN_3GPP, DESIGN, TASKS, InputError, Recording, Settings, dataset, make_settings
 from beam_env.sources.recorded import split_sizes
 from beam_env.vector import make_batch
 from beam_env.wrappers import EncodedVector
@@ -246,6 +246,10 @@ def _cases(full: bool, folder: Path) -> Iterator[Case]:
         yield f"batch of {rows:,}", partial(batched, rows)
     for rows in (16, 1_024):
         yield f"{ALIGN_3GPP}, batch of {rows:,}", partial(batched, rows, ALIGN_3GPP)
+    for most in (2, 16):
+        yield f"{DESIGN} with {most} probes, single", partial(single, DESIGN, max_probes=most)
+        yield f"{DESIGN} with {most} probes, batch of 256", partial(batched, 256, DESIGN, max_probes=most)
+    yield f"{DESIGN} with 2 probes, batch of 1,024", partial(batched, 1_024, DESIGN, max_probes=2)
     yield "channel function, batch of 1,024", partial(batched, 1_024, channel=one_path)
     for name, make in (("Stable-Baselines3", stable_baselines), ("EncodedVector", encoded)):
         yield from ((f"{name}, {rows:,}", partial(make, rows)) for rows in (16, 1_024))
@@ -280,6 +284,7 @@ def _cases(full: bool, folder: Path) -> Iterator[Case]:
     yield from _agent_cases(folder, ALIGN)
     yield from _agent_cases(folder, ACCESS, f" in {ACCESS}", slots=12, warmup_slots=2)
     yield from _agent_cases(folder, ALIGN_3GPP, f" in {ALIGN_3GPP}")
+    yield from _agent_cases(folder, DESIGN, f" in {DESIGN}")
 
 
 def _agent_cases(folder: Path, env_id: str, suffix: str = "", **env: Any) -> Iterator[Case]:

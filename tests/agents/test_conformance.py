@@ -133,6 +133,7 @@ def test_on_other_arrays_an_agent_finds_a_clear_path(name, env_id, array):
     env = dict(zip(("antennas", "narrow_beams", "wide_beams", "beam_spacing"), array, strict=True))
     clear = SHORT[env_id] | env | {"clusters": 0, "tx_power_dbm": 50, "speed_mps": 2}
     coarse = {"strongest": 0.3, "rsrp-interpolation": 0.3, "hooke-jeeves": 0.3, "power-ratio": 0.6}
+    coarse |= {"ucb": 0.6, "thompson": 0.6}  # in slot 1 they know only the best wide beam
     floor = coarse.get(name, 0.75)
     assert evaluate(name, env_id, episodes=48, **clear).mean("gain") > floor  # a random beam has about 0.05
 

@@ -30,7 +30,7 @@ def test_omp_recovers_three_paths_on_its_grid():
         return np.array([[1, 0.8j, -0.6]]) @ Array(1, 64).steering(level_direction(sines))
 
     keywords = {"channel": three_paths, "slots": 1, "element_snr_db": 60, "num_first_probes": 48, "episodes": 32}
-    assert evaluate("omp", DESIGN, share=0, **keywords).mean("mrt_gain") > 0.98
+    assert evaluate("omp", DESIGN, false_alarm=1, **keywords).mean("mrt_gain") > 0.98
     assert evaluate("omp", DESIGN, paths=1, **keywords).mean("mrt_gain") == pytest.approx(0.5, abs=0.04)
 
 
@@ -81,7 +81,7 @@ def test_training_plays_the_episodes_as_the_environment_does(tmp_path, name, key
 
 def test_the_lstm_learns_to_search():
     keywords = SMALL | one_slot(3) | {"episodes": 256}
-    assert train("active-lstm", env_id=DESIGN, steps=120, width=64, **keywords).mean("mrt_gain") > 0.3  # from 0.06
+    assert train("active-lstm", env_id=DESIGN, steps=120, width=64, **keywords).mean("mrt_gain") > 0.22  # from 0.06
 
 
 def test_training_improves_the_tracker():

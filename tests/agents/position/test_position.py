@@ -69,7 +69,7 @@ def test_a_checkpoint_keeps_the_origin_of_its_positions():
     train("position-knn", "run", traces=write_drive("monday.csv", range(30)), context=True, neighbours=3)
     other = {"traces": write_drive("tuesday.csv", range(100, 130)), "context": True}
     with Path("tuesday.csv").open("a") as file:  # a long stop at the street's end moves this file's own origin
-        file.write("".join(f"999,48.00024,11,{'0.1,' * 15}{1 + row / 1e3}\n" for row in range(300)))
+        file.write("".join(f"999,48.00024,11,{'0.1,' * 15}{1 + row / 1e3}\n" for row in range(400)))
     assert (
         dataset(**other).settings.context_origin != dataset(traces="monday.csv", context=True).settings.context_origin
     )
