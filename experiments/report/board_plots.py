@@ -17,7 +17,7 @@ from beam_env import InputError
 
 ORACLE_STYLE: dict[str, Any] = {"color": GREY, "lw": 0.7}
 WINDOW_COLOUR = "#eef0f3"
-MOST_MARKERS = 12  # on one line
+MOST_MARKERS = 20  # on one line
 MOST_STEPS = 1_000  # of a CDF
 LARGEST_K = 8
 LARGEST_RECORDED_K = 4  # a recorded result does not say how far behind the fourth place the best beam was
