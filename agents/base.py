@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Protocol, dataclass_transform
 import numpy as np
 
 from beam_env import InputError, Settings, codebook
+from beam_env.array import MOST_BEAMS
 from beam_env.fields import Checked, option
 from beam_env.observation import AlignObservation, align_action, read_align
 from beam_env.own_beams import OwnBeams
-from beam_env.settings import PROBING
+from beam_env.settings import FIRST_PROBES, PROBING
 
 Probing = dict[str, Any]  # values of the settings in PROBING
 StateFields = list[tuple[Any, ...]]  # the fields of a structured array, as NumPy takes them
@@ -38,7 +39,7 @@ class Agent(Protocol):
 
 def budget_option(default: int | None) -> Any:
     """The `budget` option of an agent."""
-    return option(default, "most probes in each slot after the first", 1, 2_046)
+    return option(default, "most probes in each slot after the first", 1, 2 * MOST_BEAMS)
 
 
 @dataclass_transform(frozen_default=True)
@@ -81,6 +82,7 @@ class BuiltIn:
     Options: ClassVar[type[OptionSet]] = OptionSet
     needs_array: ClassVar[bool] = True  # whether it computes with the beams' patterns
     needs_line: ClassVar[bool] = False  # whether it models a direction as one angle from -90 to 90 degrees
+    plays_pairs: ClassVar[bool] = False  # whether it can choose the user's beam too
     reads_labels: ClassVar[bool] = False  # whether it is given the true gains
     reads_context: ClassVar[bool] = False  # whether it uses the side information when that is on
     predicts_ahead = False  # whether it decides in the slots of a prediction window; if not, it repeats its last action
@@ -91,6 +93,8 @@ class BuiltIn:
             raise InputError("it needs the beams of a known array, which a log of powers or of best beams lacks")
         if self.needs_line and settings.source.covers_sector:
             raise InputError("it needs a line of elements with beams from -90 to 90 degrees; try rsrp-tracker")
+        if settings.pairs_per_beam > 1 and not self.plays_pairs:
+            raise InputError("it chooses no beam for the user, so it cannot play beam_pairs; try rsrp-tracker")
         self.user_probing = dict(probing_in(settings) if user_probing is None else user_probing)
         self.configure(settings)
         self.rewind()
@@ -112,6 +116,13 @@ class BuiltIn:
     def user_beams(self) -> Probing:
         """The probe codebook and the first probes, as far as the user gave them."""
         return {name: value for name, value in self.user_probing.items() if name != "rounds"}
+
+    def wide_sweep(self, settings: Settings, name: str) -> Probing:
+        """This probe codebook, with its wide beams as the first probes: with `beam_pairs`, on every beam of the user."""
+        if settings.pairs_per_beam == 1 or self.user_probing.keys() & FIRST_PROBES:
+            return {"probe_codebook": name}
+        wide_pairs = codebook.book(settings, name).level(settings.wide_beams)
+        return {"probe_codebook": name, "first_probes": tuple(wide_pairs.tolist())}
 
     def build(self) -> None:
         """Prepare the filters and networks. By now `settings` includes the agent's probing."""
@@ -180,6 +191,7 @@ class PowerAgent(BuiltIn):
     """Probes the narrow beams, or whichever beams the user chose, and reads no phase."""
 
     needs_array = False
+    plays_pairs = True
 
     def choose_probing(self, settings: Settings) -> Probing:
         narrow = {"probe_codebook": "narrow"} if settings.source.supports("probe_codebook", "narrow") else {}

@@ -131,6 +131,8 @@ def beams_of(settings: Settings) -> dict[str, Any]:
     names = ("narrow_beams", "wide_beams", "antennas", "beam_spacing", "zenith_deg", "azimuth_deg")
     own = None if settings.serve_codebook == "narrow" else settings.serve_codebook
     beams = {name: in_force[name] for name in names if name in in_force}
+    if settings.pairs_per_beam > 1:
+        beams |= {"beam_pairs": True, "ue_beams": settings.ue_beams, "ue_panels": settings.ue_panels}
     return {"task": settings.task.name, "serve_codebook": own, **beams}
 
 

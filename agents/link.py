@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beam_env import InputError, Settings
+from beam_env import InputError, Settings, codebook
 from beam_env.errors import shown
-from beam_env.kernels.link import RSRP_HIGHEST_DBM, RSRP_LOWEST_DBM, RSRP_SPAN_DB, RSRP_STEP_DB
+from beam_env.kernels.link import RSRP_HIGHEST_DBM, RSRP_LOWEST_DBM, RSRP_SPAN_DB
 from beam_env.user_arrays import to_numpy
 
 
@@ -20,12 +20,15 @@ def measure(channels: Any, beams: Any, settings: Settings) -> Tensor:
     `constant_modulus` and `phase_bits` have been applied. A beam of zeros is not measured, and gives 0.
 
     The result is [..., beams], over the noise's amplitude, in the precision of the channels. It equals
-    `signal * 10 ** (level_db / 20)` of `read_align`: y for `measurement="complex"`, |y| for `"power"`, and |y| in the
-    steps of a report for `"rsrp"`. Gradients pass through all rounding as if there were none (straight through).
+    `signal * 10 ** (level_db / 20)` of `read_align`: y for `measurement="complex"`, |y| for `"power"`, |y| without noise
+    for `"ideal"`, and |y| as a report holds it for `"rsrp"`. Gradients pass through all rounding as if there were none
+    (straight through). A user with several antennas hears each beam through its best beam for it or, with
+    `beam_pairs`, through each of its beams in turn.
 
     Args:
         channels: complex [..., antennas] over the noise's amplitude, as in `Dataset.channels`; [..., taps, antennas]
-            if the settings have a wideband source. A torch tensor or a NumPy array.
+            if the settings have a wideband source, and with the user's antennas before the last axis if it has
+            several. A torch tensor or a NumPy array.
         beams: [antennas, beams], likewise; or [..., antennas, beams], for channels that each have beams of their own.
         settings: the environment's, such as `Dataset.settings`.
     """
@@ -44,18 +47,37 @@ def measure(channels: Any, beams: Any, settings: Settings) -> Tensor:
 
 def report(channels: Tensor, weights: Tensor, settings: Settings) -> Tensor:
     """`measure` without its checks, for weights that already have unit norm and rounded phases."""
-    received, is_measured = response(channels, weights, settings), (weights != 0).any(-2)
-    received = (received + torch.randn_like(received)) * is_measured
+    received = response(channels, weights, settings)
+    is_measured = (weights != 0).any(-2).repeat_interleave(settings.pairs_per_beam, -1)
+    if settings.adds_noise:
+        received = received + torch.randn_like(received)
+    received = received * is_measured
     if settings.measurement == "complex":
         return received
     magnitude = received.abs()
-    if settings.measurement == "power":
+    if settings.measurement != "rsrp":
         return magnitude
-    return _rsrp(magnitude.detach(), settings) * is_measured + (magnitude - magnitude.detach())
+    if settings.rsrp_error_db:
+        magnitude = magnitude * 10 ** (settings.rsrp_error_db / 20 * torch.randn_like(magnitude))
+    if settings.report_beams and settings.report_beams < magnitude.shape[-1]:
+        strongest = magnitude.topk(settings.report_beams).indices
+        is_measured = is_measured & torch.zeros_like(magnitude, dtype=torch.bool).scatter(-1, strongest, True)
+    return (_rsrp(magnitude.detach(), settings) + (magnitude - magnitude.detach())) * is_measured
 
 
 def response(channels: Tensor, weights: Tensor, settings: Settings) -> Tensor:
     """What the weights [..., antennas, beams] receive without noise, complex [..., beams]."""
+    if settings.num_ue_antennas == 1:
+        return _at_one_antenna(channels, weights, settings)
+    user_weights = torch.from_numpy(codebook.user_weights(settings)).to(channels.device, channels.dtype)
+    by_user_beam = (user_weights.T @ channels).unbind(-2)
+    pairs = torch.stack([_at_one_antenna(one, weights, settings) for one in by_user_beam], -1)
+    if settings.beam_pairs:
+        return pairs.flatten(-2)
+    return pairs.gather(-1, pairs.abs().argmax(-1, keepdim=True))[..., 0]
+
+
+def _at_one_antenna(channels: Tensor, weights: Tensor, settings: Settings) -> Tensor:
     if is_wideband(settings):  # the small power keeps the gradient finite on a silent channel
         return (torch.view_as_real(channels @ weights).square().sum((-3, -1)) + 1e-12).sqrt().to(weights.dtype)
     return channels @ weights if weights.ndim == 2 else (channels[..., None] * weights).sum(-2)
@@ -78,8 +100,9 @@ def _rsrp(magnitude: Tensor, settings: Settings) -> Tensor:
     reported_db = (level_db + settings.noise_dbm).floor().clamp(RSRP_LOWEST_DBM, RSRP_HIGHEST_DBM) - settings.noise_dbm
     if settings.task.load().differential:
         strongest = magnitude.argmax(-1, keepdim=True)
-        steps = ((level_db.gather(-1, strongest) - level_db) / RSRP_STEP_DB + 1e-9).floor() + 1
-        below_db = (steps * RSRP_STEP_DB).clamp(max=RSRP_SPAN_DB).scatter(-1, strongest, 0)
+        below_db = (level_db.gather(-1, strongest) - level_db).clamp(max=RSRP_SPAN_DB)
+        steps = (below_db / settings.rsrp_step_db + 1e-9).floor() + 1
+        below_db = (steps * settings.rsrp_step_db).scatter(-1, strongest, 0)
         reported_db = reported_db.gather(-1, strongest) - below_db
     return 10 ** (reported_db / 20)
 
@@ -108,9 +131,10 @@ def _as_tensor(name: str, value: Any) -> Tensor:
 
 def _check_shapes(channels: Tensor, beams: Tensor, settings: Settings) -> None:
     antennas = settings.num_antennas
-    axes = {"antennas": antennas}
-    if is_wideband(settings):
-        axes = {"taps": settings.source.load().taps_of(settings), "antennas": antennas}
+    axes = {"taps": settings.source.load().taps_of(settings)} if is_wideband(settings) else {}
+    if settings.num_ue_antennas > 1:
+        axes["antennas of the user"] = settings.num_ue_antennas
+    axes["antennas"] = antennas
     if not channels.is_complex() or channels.shape[-len(axes) :] != tuple(axes.values()):
         wanted = ", ".join(f"{size} {name}" for name, size in axes.items())
         raise InputError(f"channels must be complex [..., {wanted}], not {channels.dtype} {list(channels.shape)}")

@@ -6,7 +6,7 @@ from beam_align.agents.base import BuiltIn, OptionSet, Probing, StateFields, bud
 from beam_align.agents.probing.access import try_or_settle
 from beam_env import InputError, Settings
 from beam_env.array import cells_of, shape_of
-from beam_env.codebook import highest
+from beam_env.beam_sets import highest
 from beam_env.fields import option
 from beam_env.observation import read_access
 

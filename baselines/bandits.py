@@ -1,4 +1,4 @@
-"""`ucb` and `thompson`: each narrow beam is the arm of a bandit, and its measured amplitude is the reward."""
+"""`ucb` and `thompson`: each narrow beam or pair is the arm of a bandit, and its measured amplitude is the reward."""
 
 import numpy as np
 
@@ -6,7 +6,8 @@ from beam_align.agents.base import BuiltIn, OptionSet, Probing, StateFields, bud
 from beam_align.agents.trackers.filter import typical_rate
 from beam_align.baselines.blind import Seeded, seed_option
 from beam_env import InputError, Settings
-from beam_env.codebook import highest
+from beam_env.array import shape_of
+from beam_env.beam_sets import highest
 from beam_env.fields import option, with_default
 from beam_env.kernels.draws import draw_normals
 from beam_env.observation import align_action, read_align
@@ -34,6 +35,7 @@ class Bandit(BuiltIn):
         exploration: float = option(0.03, "the weight of a mean's uncertainty, over the best beam's reward", 0, 1_000)
 
     needs_array = False
+    plays_pairs = True
 
     def choose_probing(self, settings: Settings) -> Probing:
         if not settings.source.supports("probe_codebook", "narrow"):
@@ -43,13 +45,15 @@ class Bandit(BuiltIn):
             raise InputError("its arms are the narrow beams, so probe_codebook must be narrow or hierarchical")
         if not settings.source.has_array:
             return {"probe_codebook": "narrow", "first_probes": tuple(range(settings.num_narrow))} | self.user_beams()
-        return {"probe_codebook": "hierarchical"} | self.user_beams()
+        return ({} if named == "narrow" else self.wide_sweep(settings, "hierarchical")) | self.user_beams()
 
     def build(self) -> None:
         s, o, beams = self.settings, self.options, self.settings.num_narrow
         self.distances = self.served.distances(self.served.places)
         columns = self.served.grids[0][1]
         beams_a_slot = typical_rate(s, columns) if max(s.speed_mps) else 0.0
+        if s.pairs_per_beam > 1:  # a panel's beams cover 180 degrees
+            beams_a_slot += abs(s.ue_rotation_dps) * s.slot_ms / 1_000 * shape_of(s.ue_beams)[1] / 180
         self.discount = min(np.exp(-o.forgetting * beams_a_slot), MOST_MEMORY)
         # [P, N]: the weight of each probe beam's reward for each arm, and the factor that makes it a narrow beam's.
         self.weights, self.factors = np.zeros((len(self.probed), beams)), np.ones(len(self.probed))
@@ -58,7 +62,8 @@ class Bandit(BuiltIn):
             level = self.probed.level(grid)
             width = np.max(np.divide(self.probed.grids[-1], grid))  # of a beam of this level, in narrow beams
             nearness = 1 - self.served.distances(self.probed.places[level]) / width
-            self.weights[level] = o.wide_weight * np.maximum(nearness, 0)
+            same_user_beam = level[:, None] % s.pairs_per_beam == np.arange(beams) % s.pairs_per_beam
+            self.weights[level] = o.wide_weight * np.maximum(nearness, 0) * same_user_beam
             self.factors[level] = np.sqrt(beams / len(level))
 
     def state_fields(self) -> StateFields:

@@ -16,7 +16,7 @@ class Blind(BuiltIn):
     """Measures nothing, except for the one try that initial access always charges."""
 
     needs_array = False
-    predicts_ahead = True
+    predicts_ahead = plays_pairs = True
 
     def choose_probing(self, settings: Settings) -> Probing:
         if "first_probes" in settings.task.unused or self.user_probing.keys() & FIRST_PROBES:

@@ -5,8 +5,8 @@ import numpy as np
 from beam_align.agents.base import BuiltIn, OptionSet, Probing, StateFields, budget_option
 from beam_align.agents.trackers.filter import CELLS_PER_BEAM, beam_gains, typical_rate
 from beam_env import Settings, codebook
+from beam_env.beam_sets import highest
 from beam_env.blas import product
-from beam_env.codebook import highest
 from beam_env.fields import option
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import AlignObservation, align_action, likely_level_db, read_align

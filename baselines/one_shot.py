@@ -41,6 +41,8 @@ class PowerRatio(BuiltIn):
 class MatchedFilterPeak(FixedSweep):
     """Serve the narrow direction whose noise-free response correlates best with the measured beams."""
 
+    plays_pairs = True
+
     def build(self) -> None:
         self.filter = MatchedFilter(self.settings)
 

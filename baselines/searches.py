@@ -17,6 +17,7 @@ class Exhaustive(FixedSweep):
     """Measures every narrow beam, and serves the strongest."""
 
     needs_array = False
+    plays_pairs = True
 
     def choose_probing(self, settings: Settings) -> Probing:
         return {"probe_codebook": "narrow", "first_probes": tuple(range(settings.num_narrow))}
@@ -28,8 +29,10 @@ class Exhaustive(FixedSweep):
 class TwoLevel(BuiltIn):
     """Measures the wide beams, then the narrow beams inside the strongest, and serves the strongest of those."""
 
+    plays_pairs = True
+
     def choose_probing(self, settings: Settings) -> Probing:
-        return {"probe_codebook": "hierarchical", "rounds": 2}
+        return self.wide_sweep(settings, "hierarchical") | {"rounds": 2}
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         s, observation = self.settings, read_align(obs, self.settings)
@@ -39,6 +42,31 @@ class TwoLevel(BuiltIn):
         inside[:, narrow] = parent == magnitude[:, self.first_probes].argmax(-1)[:, None]
         flags = np.where(observation.round[:, None] == 0, inside, self.first_probes)
         return align_action(flags, magnitude[:, narrow].argmax(-1))
+
+
+class TwoStage(BuiltIn):
+    """Measures all the base station's beams on the user's last beam, and then all the user's on the strongest."""
+
+    needs_array = False
+    plays_pairs = True
+
+    def choose_probing(self, settings: Settings) -> Probing:
+        if settings.pairs_per_beam == 1:
+            raise InputError("it searches at both ends, so it needs beam_pairs=True and a user with several beams")
+        on_first_user_beam = range(0, settings.num_narrow, settings.pairs_per_beam)
+        return {"probe_codebook": "narrow", "rounds": 2, "first_probes": tuple(on_first_user_beam)}
+
+    def state_fields(self) -> StateFields:
+        return [("pair", np.int64)]
+
+    def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
+        observation, per_beam = read_align(obs, self.settings), self.settings.pairs_per_beam
+        magnitude = np.abs(observation.signal)
+        # If nothing was heard, the search goes on from the next pair.
+        pair = state["pair"] = np.where(magnitude.any(-1), magnitude.argmax(-1), (state["pair"] + 1) % len(self.served))
+        beam, user_beam = np.divmod(np.arange(len(self.served)), per_beam)
+        same_beam, same_user_beam = beam == beam[pair, None], user_beam == user_beam[pair, None]
+        return align_action(np.where(observation.round[:, None] == 0, same_beam, same_user_beam), pair)
 
 
 class Hold(ProbeAround):

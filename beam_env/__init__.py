@@ -7,7 +7,8 @@ import gymnasium
 from beam_env.errors import InputError
 from beam_env.recording import Recording
 from beam_env.resolve import make_settings
-from beam_env.settings import SCENARIOS, Settings
+from beam_env.scenarios import SCENARIOS
+from beam_env.settings import Settings
 from beam_env.tasks.catalogue import ACCESS, ALIGN, ALIGN_3GPP, DESIGN, TASKS
 
 if TYPE_CHECKING:

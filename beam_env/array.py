@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 Shape = int | tuple[int, int]  # a number in one row, or (rows, columns)
+MOST_BEAMS = 4_096  # that can be served, or pairs of them
 ORDERS = ("rows", "deepmimo", "sionna")  # in which the elements can be listed
 
 

@@ -20,16 +20,21 @@ HALF_PLANE = frozenset({"beam_spacing"})
 SECTOR = frozenset({"zenith_deg", "azimuth_deg"})
 SITE = frozenset({
     "speed_mps", "slot_ms", "radius_m", "carrier_ghz", "blockage", "blockage_loss_db", "blockage_duration_ms",
+    "ue_rotation_dps",
 })  # fmt: skip
 SCATTERING = frozenset({
     "acceleration_mps2", "k_factor_db", "clusters", "scatterers", "shadowing_db", "cluster_shadowing_db",
 })  # fmt: skip
+USER_BEAMS = frozenset({"ue_beams", "beam_pairs"})
+USER_ARRAY = USER_BEAMS | {"ue_antennas", "ue_panels"}
+URBAN = frozenset({"polarisations", "sites", "isd_m", "indoor"})
+OF_RSRP = frozenset({"rsrp_error_db", "rsrp_step_db", "report_beams"})  # these apply only with measurement="rsrp"
 READING = frozenset({"traces", "trace_unit", "trace_first_index", "trace_columns"})
 OF_RECORDINGS = READING | {"split_seed"}
 OF_CONTEXT = frozenset({"position_noise_m", "context_origin"})  # these apply only with context=True
-SIMULATED = SITE | ARRAY | ANY_BEAM | {"channel", "position_noise_m"}
+SIMULATED = SITE | ARRAY | USER_ARRAY | ANY_BEAM | {"channel", "position_noise_m"}
 OF_DESIGN = frozenset({"max_probes", "constant_modulus"})  # only an agent that designs its beams has these
-_OF_SOME_SOURCES = SIMULATED | HALF_PLANE | SECTOR | SCATTERING | OF_RECORDINGS | OF_CONTEXT
+_OF_SOME_SOURCES = SIMULATED | HALF_PLANE | SECTOR | SCATTERING | URBAN | OF_RECORDINGS | OF_CONTEXT
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,7 @@ class SourceCapabilities(Capabilities):
     has_level: bool = True  # a measurement has a level, and is not only relative to the others of its slot
     has_gains: bool = True  # every beam's gain is known, and not only which is best
     symmetric: bool = True  # an episode is as likely as its mirror image about broadside
+    is_horizontal: bool = True  # all paths lie in one plane, so an array has nothing to gain from rows
     context_values: int = field(default=2, compare=False)  # of its side information; a simulator has x and y
     data: str | None = None  # the checksum of a recording's content
     recording: Any = field(default=None, compare=False, repr=False)  # the `Recording` that is played

@@ -1,11 +1,12 @@
 """Codebooks: the beams' weights, directions and neighbours (equations 3, 5 and 7 of the channel-attention paper)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import ceil, sqrt
 
 import numpy as np
 
 from beam_env.array import Shape, cells_of, direction, level_direction, shape_of, size_of
+from beam_env.beam_sets import Codebook, PairCodebook
 from beam_env.blas import product
 from beam_env.own_beams import OwnBeams
 from beam_env.settings import Settings
@@ -25,53 +26,7 @@ _BEAM_SETTINGS = (
 _BOOKS: dict[tuple[object, ...], Codebook] = {}
 _MOST_BOOKS = 64
 _DIRECTIONS_AT_ONCE = 512
-
-
-def highest(scores: np.ndarray, count: int | np.ndarray) -> np.ndarray:
-    """Flags [batch, n] of the `count` highest scores in each row. Of equal scores the first wins."""
-    order = np.argsort(-scores, axis=-1, kind="stable")
-    flags = np.empty(scores.shape, bool)
-    np.put_along_axis(flags, order, np.arange(scores.shape[-1]) < np.asarray(count)[..., None], axis=-1)
-    return flags
-
-
-@dataclass(frozen=True, eq=False)
-class Codebook:
-    """B beams. Recorded beams have a grid, and neither weights nor directions."""
-
-    grids: tuple[tuple[int, int], ...]  # (rows, columns) of each level, coarse to fine; most codebooks have one
-    places: np.ndarray  # [B, 2] the row and the column at which each beam points, in the grid of the served beams
-    ids: np.ndarray  # [B] the same for a beam in every codebook that holds it; it keys the beam's noise
-    weights: np.ndarray  # complex [antennas, B], of unit norm
-    directions: np.ndarray  # [B, 2] of each beam's peak, as `beam_env.array.direction` gives them
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def level(self, grid: Shape) -> np.ndarray:
-        """The indices of the finest level that has no more beams than this grid, or else of the coarsest."""
-        sizes = [size_of(one) for one in self.grids]
-        number = max((number for number, size in enumerate(sizes) if size <= size_of(grid)), default=0)
-        return sum(sizes[:number]) + np.arange(sizes[number])
-
-    def distances(self, places: np.ndarray, wrap: bool = False) -> np.ndarray:
-        """From places [batch, 2] to every beam, [batch, B], in steps of the served beams.
-
-        With `wrap`, the two ends of a single row of beams are neighbours, as they are on a line of elements.
-        """
-        rows, columns = self.grids[-1]
-        across = self.places[:, 1] - places[:, 1:]
-        if rows == 1 and not self.places[:, 0].any():
-            return np.abs(across - columns * np.rint(across / columns) if wrap else across)
-        return np.hypot(self.places[:, 0] - places[:, :1], across)
-
-    def nearest(self, places: np.ndarray, count: int | np.ndarray) -> np.ndarray:
-        """Flags [batch, B] of the `count` beams nearest to places [batch, 2]. Of two as near, the first wins."""
-        return highest(-self.distances(places), count)
-
-    def parents(self, coarse: np.ndarray) -> np.ndarray:
-        """For each beam of the finest level, which of the beams with the indices `coarse` is nearest."""
-        return self.distances(self.places[self.level(self.grids[-1])])[:, coarse].argmin(-1)
+USER_ZENITH_DEG, USER_AZIMUTH_DEG = (45.0, 135.0), (-90.0, 90.0)  # what the beams of one panel cover
 
 
 def _sines(position: np.ndarray, spacing: str) -> np.ndarray:
@@ -92,7 +47,11 @@ def grid_directions(settings: Settings, grid: Shape) -> np.ndarray:
     """Directions [size, 2] of the centres of a grid of equal cells: of the sector, or of a line's half plane."""
     if not settings.source.covers_sector:
         return level_direction(beam_sines(size_of(grid), settings.beam_spacing))
-    low, high = np.radians([settings.zenith_deg, settings.azimuth_deg]).T
+    return _cell_centres(grid, settings.zenith_deg, settings.azimuth_deg)
+
+
+def _cell_centres(grid: Shape, zenith_deg: tuple[float, float], azimuth_deg: tuple[float, float]) -> np.ndarray:
+    low, high = np.radians([zenith_deg, azimuth_deg]).T
     return direction(*(low + (high - low) * (cells_of(grid) + 0.5) / shape_of(grid)).T)
 
 
@@ -180,15 +139,32 @@ def _new_book(settings: Settings, name: str | OwnBeams) -> Codebook:
     )
 
 
-def book(settings: Settings, codebook: str | None = None) -> Codebook:
-    """The probe codebook, as the array applies it; or the one named wide, narrow or hierarchical.
-
-    The narrow beams are those that can be served, so they are `serve_codebook` where that is given.
-    """
+def base_book(settings: Settings, codebook: str | None = None) -> Codebook:
+    """The base station's beams in `book(settings, codebook)`, without the user's."""
     found = _book(settings, codebook or settings.probe_codebook)
     if codebook or not (settings.phase_bits or settings.constant_modulus):
         return found
     return replace(found, weights=applied(found.weights.T, settings).T)
+
+
+def user_book(settings: Settings) -> Codebook:
+    """The user's U beams, panel by panel. Each has weights for the elements of all panels, and uses those of one."""
+    (rows, columns), panels = shape_of(settings.ue_beams), settings.ue_panels
+    places = np.vstack([cells_of((rows, columns)) + np.array([0, panel * columns]) for panel in range(panels)])
+    directions = _cell_centres((rows, columns), USER_ZENITH_DEG, USER_AZIMUTH_DEG)
+    on_all_panels = np.kron(np.eye(panels), settings.ue_array.beams(directions, settings.ue_antennas))
+    grids, ids = ((rows, panels * columns),), np.arange(len(places))
+    return Codebook(grids, places.astype(float), ids, on_all_panels, np.tile(directions, (panels, 1)), panels == 2)
+
+
+def book(settings: Settings, codebook: str | None = None) -> Codebook:
+    """The probe codebook, as the array applies it; or the one named wide, narrow or hierarchical.
+
+    The narrow beams are those that can be served, so they are `serve_codebook` where that is given. With `beam_pairs`
+    it holds each of those beams with each of the user's.
+    """
+    base = base_book(settings, codebook)
+    return PairCodebook(base, user_book(settings)) if settings.pairs_per_beam > 1 else base
 
 
 def applied(vectors: np.ndarray, settings: Settings) -> np.ndarray:
@@ -211,13 +187,21 @@ def round_phases(weights: np.ndarray, bits: int) -> np.ndarray:
 
 
 def weights(settings: Settings, codebook: str | None = None) -> np.ndarray:
-    """Unit-norm beamforming vectors w, complex [antennas, beams], of `book(settings, codebook)`. w hears h @ w."""
-    return book(settings, codebook).weights.copy()
+    """Unit-norm beamforming vectors w, complex [antennas, beams], of `book(settings, codebook)`. w hears h @ w.
+
+    They are the base station's, with `beam_pairs` too. `user_weights` has those of the other end.
+    """
+    return base_book(settings, codebook).weights.copy()
+
+
+def user_weights(settings: Settings) -> np.ndarray:
+    """The user's vectors v, complex [its antennas, U]. The pair of v and w hears v @ H @ w."""
+    return user_book(settings).weights
 
 
 def all_weights(settings: Settings) -> tuple[np.ndarray, int]:
     """The weights that a source needs: the probe beams first, and the served ones from the returned column on."""
-    probed, served = book(settings).weights, book(settings, "narrow").weights
+    probed, served = base_book(settings).weights, base_book(settings, "narrow").weights
     ending = probed[:, -served.shape[1] :]
     ends_with_served = ending.shape == served.shape and np.allclose(ending, served, 0, 1e-9)
     both = probed if ends_with_served else np.hstack([probed, served])
@@ -231,7 +215,7 @@ def patterns(settings: Settings, sines: np.ndarray, codebook: str | None = None)
     """
     sines = np.asarray(sines, float)
     directions = sines if sines.ndim == 2 else level_direction(sines)
-    beams = book(settings, codebook).weights
+    beams = base_book(settings, codebook).weights
     responses = np.empty((len(directions), beams.shape[1]), complex)
     for start in range(0, len(directions), _DIRECTIONS_AT_ONCE):
         part = slice(start, start + _DIRECTIONS_AT_ONCE)
@@ -243,19 +227,24 @@ def first_probes(settings: Settings) -> np.ndarray:
     """Flags [P] of the beams that `reset` measures.
 
     By default: the wide beams, or all of a user's own; of narrow beams every fourth or, on a grid, every second beam
-    of every second row, shifted by one from row to row.
+    of every second row, shifted by one from row to row. With `beam_pairs` they take the user's beams in turn.
     """
     flags = np.zeros(settings.probe_beams, bool)
     if settings.first_probes is not None:
         flags[list(settings.first_probes)] = True
-    elif settings.num_first_probes is not None:
-        flags[_spread_evenly(settings, settings.num_first_probes)] = True
-    elif settings.probe_codebook == "narrow":
-        row, column = cells_of(settings.narrow_beams).T
-        flags[:] = (row % 2 == 0) & ((column + row // 2) % 2 == 0) if row.any() else column % 4 == 0
     else:
-        flags[book(settings).level(settings.wide_beams)] = True
+        beams, per_beam = _first_beams(settings), settings.pairs_per_beam
+        flags[beams * per_beam + np.arange(len(beams)) % per_beam] = True
     return flags
+
+
+def _first_beams(settings: Settings) -> np.ndarray:
+    if settings.num_first_probes is not None:
+        return _spread_evenly(settings, settings.num_first_probes)
+    if settings.probe_codebook != "narrow":
+        return base_book(settings).level(settings.wide_beams)
+    row, column = cells_of(settings.narrow_beams).T
+    return np.flatnonzero((row % 2 == 0) & ((column + row // 2) % 2 == 0) if row.any() else column % 4 == 0)
 
 
 def observed_beams(settings: Settings) -> int:
@@ -267,7 +256,7 @@ def observed_beams(settings: Settings) -> int:
 
 def _spread_evenly(settings: Settings, count: int) -> np.ndarray:
     """So many probe beams: of the wide level of a hierarchy, or of the coarsest finer level that has enough."""
-    probed = book(settings)
+    probed = base_book(settings)
     wide_level = len(probed.level(settings.wide_beams))
     grids = [grid for grid in probed.grids if size_of(grid) >= max(count, wide_level)]
     if not (grids and count):

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from beam_env.capabilities import ANY_BEAM, ARRAY, HALF_PLANE, LINK_BUDGET, SECTOR
+from beam_env.capabilities import ANY_BEAM, ARRAY, HALF_PLANE, LINK_BUDGET, OF_RSRP, SECTOR, USER_ARRAY
 from beam_env.errors import InputError, check_whole
 from beam_env.kernels.compiling import in_parallel
 from beam_env.kernels.link import next_episodes
@@ -19,7 +20,8 @@ from beam_env.user_arrays import check_size
 
 LIMIT_BYTES = 8 * 2**30
 BATCH_BYTES = 32 * 2**20
-_CARRIED = ARRAY | ANY_BEAM | HALF_PLANE | SECTOR | {"narrow_beams", "probe_codebook", "measurement"}
+_CARRIED = ARRAY | ANY_BEAM | HALF_PLANE | SECTOR | USER_ARRAY | OF_RSRP
+_CARRIED |= {"narrow_beams", "probe_codebook", "measurement"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +36,7 @@ class Dataset:
             noise level.
         channels: complex64 [episodes, slots, antennas] over the noise's amplitude, in the slot of the observation:
             beam w hears `channels @ w`. A wideband channel has an axis of taps before the last, whose powers add up.
-            None unless it was asked for.
+            If the user has several antennas, their axis comes between those two. None unless it was asked for.
         lengths: [episodes], the slots of each episode.
         settings: the settings in force.
         seed: the seed that chose the episodes.
@@ -56,7 +58,9 @@ class Dataset:
 
         Only the simulators know them. `position_m` is the user's x and y, with the base station at the origin and its
         broadside along x. `azimuth_deg` is that of the direct path, from the broadside of the array whose beams are
-        played. `line_of_sight` says whether that path exists and is not blocked.
+        played. `line_of_sight` says whether that path exists and is not blocked. `ue_bearing_deg` is where the first
+        panel of a user with several antennas faces. The 3GPP channel adds `indoor`, `coupling_gain_db` and, with
+        `sites`, `geometry_sir_db`; the origin is then the serving site.
         """
         keys, seeds = np.empty(len(self), np.int64), np.full(len(self), self.seed, np.uint64).view(np.int64)
         next_episodes(SPLITS.index(self.settings.split), np.arange(len(self)), seeds, self.numbers - 1, keys)
@@ -80,9 +84,12 @@ class Dataset:
         check_size(channels.nbytes, "this data set's channels")
         # The data set's channels are over the noise, and a recording's are before the link budget.
         values = channels.reshape(-1, *channels.shape[2:]) / np.float32(10 ** (s.link_budget_db / 20))
+        fixed: dict[str, Any] = {"antennas": s.antennas}
+        if s.num_ue_antennas > 1:
+            values, fixed["ue_antennas"] = values.reshape(len(values), -1, *s.channel_shape), s.num_ue_antennas
         defaults = {name: getattr(s, name) for name in LINK_BUDGET} | defaults
         defaults.pop("element_snr_db", None)  # the channels have been scaled to it
-        parts: dict[str, Any] = {"fixed": {"antennas": s.antennas}, "defaults": defaults}
+        parts: dict[str, Any] = {"fixed": fixed, "defaults": defaults}
         if s.context:
             parts["context"] = self.obs[..., -s.context_size :].reshape(len(values), -1)
         return Recording.from_rows("rays", values, self.lengths, **parts)
@@ -119,7 +126,7 @@ def gather(settings: Settings, seed: int, numbers: np.ndarray, channels: bool = 
         raise InputError(f"channels: {settings.source.title} has no channel for each element in {settings.env_id}")
     count, slots = len(numbers), settings.slots
     taps = settings.source.load().taps_of(settings) if channels else None
-    channel_bytes = 8 * slots * (taps or 1) * settings.num_antennas if channels else 0
+    channel_bytes = 8 * slots * (taps or 1) * prod(settings.channel_shape) if channels else 0
     rows = min(count, max(BATCH_BYTES // row_bytes(settings, channels), 1))
     link = Link(settings, rows, channels)
     (size,) = link.observation_space.shape
@@ -130,7 +137,7 @@ def gather(settings: Settings, seed: int, numbers: np.ndarray, channels: bool = 
         )
     arrays = [np.empty((count, slots, *shape), np.float32) for shape in ((size,), (settings.num_narrow,), ())]
     if channels:
-        arrays.append(np.empty((count, slots, taps or 1, settings.num_antennas), np.complex64))
+        arrays.append(np.empty((count, slots, taps or 1, *settings.channel_shape), np.complex64))
     lengths = np.empty(count, np.int64)
     for start in range(0, count, rows):
         part = slice(start, start + rows)

@@ -65,6 +65,8 @@ class BeamEncoding:
     ) -> None:
         if settings.task.load() is not Align or settings.rounds != 1 or not settings.source.has_array:
             raise InputError("this encoding is for beam alignment in one round, with the beams of a known array")
+        if settings.pairs_per_beam > 1:
+            raise InputError("this encoding has no action for the user's beam, so it does not support beam_pairs")
         if features not in ("matched-filter", "raw"):
             raise unknown("features", features, ("matched-filter", "raw"))
         if action not in (*OFFSETS, "raw"):

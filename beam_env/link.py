@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def row_bytes(settings: Settings, channels: bool = False) -> int:
     slot_bytes = 8 * settings.probe_beams + 4 * settings.num_narrow + 4 * settings.context_size + 4
     step_bytes = 48 * settings.probe_beams + 256
     if channels or settings.task.designs_beams:
-        slot_bytes += 8 * (settings.source.load().taps_of(settings) or 1) * settings.num_antennas
+        slot_bytes += 8 * (settings.source.load().taps_of(settings) or 1) * prod(settings.channel_shape)
     if settings.task.designs_beams:
         step_bytes += 32 * (settings.max_probes + 1) * settings.num_antennas  # an action, and its space's bounds
     return (settings.slots + settings.delay_slots) * slot_bytes + step_bytes

@@ -24,8 +24,8 @@ class MatchedFilter:
         elif cells:
             directions = codebook.grid_directions(settings, cells)
         else:
-            directions = codebook.book(settings, "narrow").directions
-        self.sines = directions[:, 1]
+            directions = codebook.base_book(settings, "narrow").directions
+        self.sines, self.user_beams = directions[:, 1], settings.pairs_per_beam
         self.side_lobe_energy = settings.num_wide / 50  # 17 dB below a wide beam's gain
         has_phase = settings.measurement == "complex"
         patterns = codebook.patterns(settings, directions).T  # [P, cells], as are the next two
@@ -35,11 +35,17 @@ class MatchedFilter:
     def __call__(self, observation: AlignObservation) -> tuple[np.ndarray, np.ndarray]:
         """For each direction with pattern a: the correlation energy |a^H y|^2 / |a|^2, and the pattern's energy |a|^2.
 
-        Both are [batch, cells], over the measured beams y. Without phase, a and y are magnitudes.
+        Both are [batch, cells], over the measured beams y. Without phase, a and y are magnitudes. With
+        `beam_pairs`, each of the user's beams is filtered by itself, and the result is [batch, cells * U].
         """
-        pattern_energy = product(observation.measured.astype(np.float32), self.pattern_power)
-        correlation = product(observation.signal, self.conjugate_patterns)
+        pattern_energy = self._product(observation.measured.astype(np.float32), self.pattern_power)
+        correlation = self._product(observation.signal, self.conjugate_patterns)
         return (correlation.real**2 + correlation.imag**2) / (pattern_energy + 1e-6), pattern_energy
+
+    def _product(self, values: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+        if self.user_beams == 1:
+            return product(values, patterns)
+        return product(patterns.T, values.reshape(len(values), -1, self.user_beams)).reshape(len(values), -1)
 
     def evidence(self, observation: AlignObservation) -> np.ndarray:
         """The correlation energy, reduced for the directions that only side lobes of the measured beams cover."""

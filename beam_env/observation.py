@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_env.array import Shape, cells_of
-from beam_env.codebook import highest, observed_beams
+from beam_env.beam_sets import highest
+from beam_env.codebook import observed_beams
 from beam_env.errors import InputError
 from beam_env.kernels import layout
 from beam_env.settings import Settings

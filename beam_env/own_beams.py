@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from beam_env.array import MOST_BEAMS
 from beam_env.errors import InputError
 from beam_env.matlab_files import read_variables, refuse_lfs_pointer, variable_shapes
 from beam_env.user_arrays import to_numpy
-
-MOST_BEAMS = 2_048
 
 
 class OwnBeams:

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from beam_env import user_arrays
-from beam_env.array import size_of
+from beam_env.array import MOST_BEAMS, size_of
 from beam_env.errors import InputError
 from beam_env.files import replacing
 from beam_env.own_beams import OwnBeams
@@ -23,6 +23,7 @@ FORMAT = 2
 Kind = Literal["rays", "sweeps", "powers", "indices"]
 announced: set[tuple[str, str, str]] = set()  # the recordings whose summary has been shown
 _ARRAYS = ("values", "lengths", "split", "context", "sweeps")
+_APPLIES = {"channels": ("antennas", "ue_antennas", "order"), "powers": ("unit", "beams"), "best_beams": ("beams",)}
 _CHUNK_VALUES = 2**20
 
 
@@ -40,17 +41,21 @@ class Recording:
         unit: of the powers, `db` or `linear`.
         beams: how many beams there are, or their (rows, columns). Best beams need it.
         axes: the name of each axis, if they are not as above: `episode`, `slot`, `antenna` (or `row` and `column`),
-            `beam`, `path` (amplitudes add), `tap` (powers add), `subcarrier` (powers are averaged), and `ue` or `_`
-            for an axis of length 1. Without `slot` an episode has one slot. A single episode is one long series.
+            `beam`, `path` (amplitudes add), `tap` (powers add), `subcarrier` (powers are averaged), `ue` (the user's
+            antennas or, for powers, its beams), and `_` for an axis of length 1. Without `slot` an episode has one
+            slot. A single episode is one long series.
         antennas: the (rows, columns) of a planar array.
-        order: of the elements, on a line too: `rows` (row by row, as above), `deepmimo` or `sionna`.
+        ue_antennas: the same for the user's array.
+        order: of the elements at both ends, on a line too: `rows` (row by row, as above), `deepmimo` or `sionna`.
         context: side information [episodes, slots, values], which the setting `context` shows as it is.
         names: of the episodes. The split follows from them; an episode without a name has its number.
         split: `train`, `validation` or `test` for each episode, or one of those for all.
     """
 
     kind: Kind
-    values: np.ndarray  # a row for each slot: complex [rows, (taps,) antennas], powers [rows, N] or beams [rows, 1]
+    # A row for each slot: complex [rows, (taps,) antennas] or [rows, taps, the user's antennas, antennas]; powers
+    # [rows, beams * U]; or best beams [rows, 1], likewise numbered as pairs.
+    values: np.ndarray
     lengths: np.ndarray  # the slots of each pass; the passes follow each other
     names: Sequence[str]
     split: np.ndarray | None  # [rows] as the user states it, as an index into SPLITS
@@ -73,6 +78,7 @@ class Recording:
         beams: int | tuple[int, int] | None = None,
         axes: str | Sequence[str] | None = None,
         antennas: int | tuple[int, int] | None = None,
+        ue_antennas: int | tuple[int, int] | None = None,
         order: str | None = None,
         context: Any = None,
         names: Any = None,
@@ -83,8 +89,9 @@ class Recording:
         if len(given) != 1:
             raise InputError(f"a Recording takes one of channels, powers and best_beams, not {len(given)} of them")
         (name,) = given
-        applies = {"channels": ("antennas", "order"), "powers": ("unit", "beams"), "best_beams": ("beams",)}[name]
-        for argument, value in {"unit": unit, "beams": beams, "antennas": antennas, "order": order}.items():
+        applies = _APPLIES[name]
+        arguments = {"unit": unit, "beams": beams, "antennas": antennas, "ue_antennas": ue_antennas, "order": order}
+        for argument, value in arguments.items():
             if value is not None and argument not in applies:
                 raise InputError(f"{argument} does not apply to {name}")
         blocks = user_arrays.blocks_of(name, data[name], axes)
@@ -97,17 +104,22 @@ class Recording:
         if context is not None:
             parts["context"] = user_arrays.context_rows(context, lengths)
         if name == "channels":
-            values, shape = user_arrays.channel_rows(blocks, antennas, "rows" if order is None else order)
-            self._take("rays", values, lengths, fixed={"antennas": shape}, **parts)
+            values, shape, user = user_arrays.channel_rows(
+                blocks, antennas, ue_antennas, "rows" if order is None else order
+            )
+            parts["fixed"] = {"antennas": shape}
+            if user != 1:
+                parts["fixed"]["ue_antennas"] = size_of(user)
+                parts["defaults"] = {"ue_antennas": user, "ue_beams": user}
+            self._take("rays", values, lengths, **parts)
             return
-        if name == "powers" and beams is None:
-            beams = blocks[0].shape[-1]
-        grid = user_arrays.grid_of("beams", beams, user_arrays.MOST_RECORDED_BEAMS)
-        parts |= {"fixed": {"narrow_beams": size_of(grid)}, "defaults": {"narrow_beams": grid}}
+        found, user_beams = blocks[0].shape[-2:] if name == "powers" else (None, 1)
+        grid = user_arrays.grid_of("beams", found if beams is None else beams, MOST_BEAMS)
+        parts |= {"fixed": user_arrays.fixed_beams(name, size_of(grid), user_beams), "defaults": {"narrow_beams": grid}}
         if name == "best_beams":
             self._take("indices", user_arrays.index_rows(blocks, size_of(grid)), lengths, **parts)
-        elif size_of(grid) != blocks[0].shape[-1]:
-            raise InputError(f"beams is {beams}, but powers has {blocks[0].shape[-1]} beams")
+        elif size_of(grid) != found:
+            raise InputError(f"beams is {beams}, but powers has {found} beams")
         else:
             values = user_arrays.power_rows(blocks, unit)
             self._take("powers", values, lengths, reading={"unit": str(unit).lower()}, **parts)
@@ -151,6 +163,16 @@ class Recording:
     def passes(self) -> np.ndarray | None:
         """The number of slots in each episode, or None for one long series."""
         return self.lengths if len(self.lengths) > 1 else None
+
+    @property
+    def taps(self) -> int | None:
+        """The number of taps of a wideband channel, or None."""
+        return self.values.shape[1] if self.values.ndim > 2 and self.values.shape[1] > 1 else None
+
+    @property
+    def user_size(self) -> int:
+        """How many of the user's antennas or beams it holds."""
+        return int(self.fixed.get("ue_antennas") or self.fixed.get("ue_beams") or 1)
 
     @property
     def name(self) -> str:
@@ -217,8 +239,10 @@ class Recording:
             "powers": f"powers of {beams} beams",
             "indices": f"best beams among {beams}",
         }[self.kind]
-        if self.values.ndim == 3:
-            content += f" and {self.values.shape[1]} taps or subcarriers"
+        if self.user_size > 1:
+            content += f" and {self.user_size} of the user's"
+        if self.taps:
+            content += f" and {self.taps} taps or subcarriers"
         if "unit" in reading:
             content += " (dB)" if reading["unit"] == "db" else " (linear)"
         if reading.get("first_index"):

@@ -1,133 +1,46 @@
 """The settings of the environments: flat keywords, resolved once into a complete, frozen value."""
 
-import os
-import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import Field, dataclass, field
+from dataclasses import dataclass, field
 from math import ceil
 from typing import Any, Literal
 
-import numpy as np
-
-from beam_env.array import Array, Shape, shape_of, size_of
-from beam_env.capabilities import LINK_BUDGET, OF_CONTEXT, READING, SourceCapabilities, TaskCapabilities
-from beam_env.errors import InputError, refuse_unknown, shown
-from beam_env.fields import Checked, checked, convert, option, options_of
+from beam_env import setting_values
+from beam_env.array import MOST_BEAMS, Array, Element, Shape, shape_of, size_of
+from beam_env.capabilities import LINK_BUDGET, OF_CONTEXT, OF_RSRP, READING, SourceCapabilities, TaskCapabilities
+from beam_env.errors import InputError, refuse_unknown
+from beam_env.fields import Checked, checked, option, options_of
 from beam_env.kernels.layout import in_prediction_window
-from beam_env.own_beams import MOST_BEAMS, OwnBeams
+from beam_env.own_beams import OwnBeams
 from beam_env.recording import Recording
+from beam_env.scenarios import SCENARIOS
 
-CHANNELS = ("cost", "uma", "umi")
 SPLITS = ("train", "validation", "test")
 FIRST_PROBES = ("first_probes", "num_first_probes")  # two ways to say one thing, of which only one may be given
 PROBING = ("probe_codebook", "rounds", *FIRST_PROBES, "max_probes")  # the settings that are an agent's to choose
 NO_WINDOWS = {"observe_slots": None, "predict_slots": None}  # the settings with which every slot may be measured
-ROLES = ("pass", "time", "beam", "power", "split", "context")
-COSTLIEST_SCAN = 0.64  # on a recording, a scan of all beams costs at most this much reward by default
+COSTLIEST_SCAN = 0.64  # on a recording and with beam pairs, a full scan costs at most this much reward by default
 STANDING = (0.0, 0.0)  # the range of speeds of a user that stands still
-TYPICAL_BLOCKAGE = 0.2
-
-SCENARIOS: dict[str, dict[str, Any]] = {
-    "default": {},
-    "pedestrian": {"speed_mps": (0.5, 2.0), "acceleration_mps2": 0.5},
-    "vehicular": {"speed_mps": (30.0, 50.0)},
-    "low-power": {"tx_power_dbm": 5.0},
-    "blockage": {"blockage": TYPICAL_BLOCKAGE},
-    "rsrp": {"measurement": "rsrp"},
-    "bm-case1": {"slots": 1, "fixed_probes": True},
-    "bm-case1-8": {"slots": 1, "fixed_probes": True, "first_probes": (0, 4, 8, 12, 34, 38, 42, 46)},
-    "bm-case2": {"fixed_probes": True, "delay_slots": 2},
-}
-
-
-def _scenario(spec: Field[Any], value: Any) -> str:
-    if not isinstance(value, str) or value not in SCENARIOS:
-        raise InputError(f"scenario must be one of {', '.join(SCENARIOS)}, not {shown(value)}")
-    return value
-
-
-def _share(spec: Field[Any], value: Any) -> float:
-    if isinstance(value, bool):
-        return TYPICAL_BLOCKAGE if value else 0.0
-    return convert(spec, float, value)
-
-
-def _channel(spec: Field[Any], value: Any) -> str | Callable[..., Any]:
-    if callable(value) or (isinstance(value, str) and (value in CHANNELS or ":" in value)):
-        return value
-    hint = "; give arrays and recordings as traces" if hasattr(value, "shape") or isinstance(value, Recording) else ""
-    raise InputError(
-        f"channel must be one of {', '.join(CHANNELS)}, a function, or module:function, not {shown(value)}{hint}"
-    )
-
-
-def _traces(spec: Field[Any], value: Any) -> str | Recording:
-    if isinstance(value, Recording):
-        return value
-    if not isinstance(value, str | os.PathLike):
-        raise InputError(
-            f"traces must be a path or a Recording, not {shown(value)}. Say what an array holds with "
-            "beam_env.Recording(channels=h), Recording(powers=p, unit='db') or Recording(best_beams=i, beams=64)"
-        )
-    return convert(spec, str, value)
-
-
-def _shape(spec: Field[Any], value: Any) -> Shape:
-    if isinstance(value, str) and (grid := re.fullmatch(r"(\d+)[xX](\d+)", value)):
-        value = int(grid[1]), int(grid[2])
-    sides = convert(spec, tuple[int, ...], value)
-    shape = sides[0] if len(sides) == 1 else sides
-    if len(sides) not in (1, 2) or not 2 <= size_of(shape) <= spec.metadata["high"]:
-        raise InputError(f"{spec.name} must be a number or (rows, columns), 2 to 1,024 in all, not {shown(value)}")
-    return shape
-
-
-def _beam_numbers(spec: Field[Any], value: Any) -> tuple[int, ...]:
-    beams = convert(spec, tuple[int, ...], value)
-    if not np.iterable(value):
-        raise InputError(
-            f"first_probes={value} is ambiguous: write first_probes=[{value}] for that one beam, or "
-            f"num_first_probes={value} for so many beams"
-        )
-    return beams
-
-
-def _codebook(spec: Field[Any], value: Any) -> str | OwnBeams:
-    names = ("wide", "narrow", "hierarchical") if spec.name == "probe_codebook" else ("narrow",)
-    if isinstance(value, OwnBeams) or (isinstance(value, str) and value in names):
-        return value
-    if isinstance(value, str | os.PathLike) and not os.fspath(value).lower().endswith((".npy", ".mat")):
-        raise InputError(
-            f"{spec.name} must be one of {', '.join(names)}, an array, or a .npy or .mat file, not {shown(value)}"
-        )
-    return OwnBeams(spec.name, value)
-
-
-def _columns(spec: Field[Any], value: Any) -> tuple[tuple[str, str], ...]:
-    try:
-        pairs = [re.split("[=:]", part, maxsplit=1) for part in value.split(",")] if isinstance(value, str) else value
-        names = {role.strip().lower(): str(name).strip() for role, name in dict(pairs).items()}
-    except TypeError, ValueError, AttributeError:
-        raise InputError(
-            f"trace_columns must name columns by their roles, as in pass=tag,time=t, not {shown(value)}"
-        ) from None
-    refuse_unknown("role in trace_columns:", names, ROLES)
-    return tuple(sorted(names.items()))
-
-
-def _origin(spec: Field[Any], value: Any) -> tuple[float, ...]:
-    degrees = convert(spec, tuple[float, ...], value)
-    if len(degrees) != 2 or abs(degrees[0]) >= 90:
-        raise InputError(f"context_origin must be a latitude and a longitude in degrees, not {shown(value)}")
-    return degrees
+HANDSET_ELEMENT = Element(gain_db=5.0, beamwidth_deg=90.0, floor_db=25.0)  # of a user with two panels
+# Settings that have an effect only under a condition: their names, the condition in words, and its test.
+_CONDITIONAL: tuple[tuple[Iterable[str], str, Callable[[Mapping[str, Any]], bool]], ...] = (
+    (OF_CONTEXT, "with context=True", lambda values: values["context"]),
+    (OF_RSRP, "with measurement='rsrp'", lambda values: values["measurement"] == "rsrp"),
+    (["isd_m"], "with sites", lambda values: values["sites"] is not None),
+    (["radius_m"], "without sites, whose size is isd_m", lambda values: values["sites"] is None),
+)
 
 
 @dataclass(frozen=True)
 class Settings(Checked):
     """All that defines an environment. `make_settings` builds it from an id and keyword arguments."""
 
-    scenario: str = option("default", f"a named set of other settings: {', '.join(SCENARIOS)}", read=_scenario)
-    channel: Any = option("cost", "cost (COST2100-style), uma or umi (TR 38.901), or your function", read=_channel)
+    scenario: str = option(
+        "default", f"a named set of other settings: {', '.join(SCENARIOS)}", read=setting_values.read_scenario
+    )
+    channel: Any = option(
+        "cost", "cost (COST2100-style), uma or umi (TR 38.901), or your function", read=setting_values.read_channel
+    )
     tx_power_dbm: float = option(15.0, "transmit power", -100, 100)
     noise_dbm: float = option(-105.0, "noise power of one measurement", -200, 0)
     implementation_loss_db: float = option(8.2, "loss on top of the path loss; the one fitted value", 0, 100)
@@ -143,28 +56,49 @@ class Settings(Checked):
     scatterers: int = option(20, "scatterers in a cluster", 1, 200)
     shadowing_db: float = option(4.0, "standard deviation of the link's shadowing", 0, 20)
     cluster_shadowing_db: float = option(4.0, "standard deviation of each cluster's shadowing", 0, 20)
-    blockage: float = option(0.0, "share of the time in which the line of sight is blocked", 0, 1, _share)
+    blockage: float = option(
+        0.0, "share of the time in which the line of sight is blocked", 0, 1, setting_values.read_blockage
+    )
     blockage_loss_db: float = option(20.0, "loss of a blocked line of sight", 0, 100)
     blockage_duration_ms: float = option(500.0, "mean duration of a blockage", 0.001, 1_000_000)
-    antennas: Shape = option(64, "elements of the array: a number, or rows x columns", 1, 1_024, _shape)
-    narrow_beams: Shape = option(64, "beams that can be served: a number, or rows x columns", 1, 1_024, _shape)
-    wide_beams: Shape = option(16, "wide beams; they use as many elements", 1, 1_024, _shape)
+    antennas: Shape = option(
+        64, "elements of the array: a number, or rows x columns", 1, 1_024, setting_values.read_shape
+    )
+    narrow_beams: Shape = option(
+        64, "beams that can be served: a number, or rows x columns", 1, MOST_BEAMS, setting_values.read_shape
+    )
+    wide_beams: Shape = option(16, "wide beams; they use as many elements", 1, 1_024, setting_values.read_shape)
     beam_spacing: Literal["angle", "sine"] = option("angle", "whether beams are uniform in angle or in its sine")
     zenith_deg: tuple[float, float] = option((90.0, 135.0), "what the rows of a planar array's beams cover", 0, 180)
     azimuth_deg: tuple[float, float] = option((-60.0, 60.0), "what their columns cover", -90, 90)
+    ue_antennas: Shape = option(
+        1, "elements of each of the user's panels: a number, or rows x columns", 1, 256, setting_values.read_user_shape
+    )
+    ue_beams: Shape = option(1, "the user's beams on each panel, likewise", 1, 1_024, setting_values.read_user_shape)
+    ue_panels: int = option(1, "the user's panels; two stand back to back", 1, 2)
+    ue_rotation_dps: float = option(0.0, "degrees a second by which the user turns about the vertical", -36_000, 36_000)
+    beam_pairs: bool = option(False, "the agent chooses the user's beam too; if not, the best one is free")
+    polarisations: int = option(1, "at each end of the link", 1, 2)
+    sites: int | None = option(
+        None, "1, 7 or 19 sites of three sectors; unset, one sector", 1, 19, setting_values.read_sites
+    )
+    isd_m: float = option(500.0, "distance between neighbouring sites; 200 in umi", 0, 1_900)
+    indoor: float = option(0.0, "share of the users that are indoors", 0, 1)
     probe_cost: float = option(0.01, "reward that one probe costs", 0, 1_000)
     probe_codebook: str | OwnBeams = option(
-        "wide", "the beams that can be measured: wide, narrow, hierarchical, or your own", read=_codebook
+        "wide",
+        "the beams that can be measured: wide, narrow, hierarchical, or your own",
+        read=setting_values.read_codebook,
     )
     serve_codebook: str | OwnBeams = option(
-        "narrow", "the beams that can be served: narrow, or your own", read=_codebook
+        "narrow", "the beams that can be served: narrow, or your own", read=setting_values.read_codebook
     )
     phase_bits: int | None = option(None, "bits of the phase shifters of the probing beams", 1, 16)
     max_probes: int = option(16, "in BeamDesign-v0: the vectors to measure that an action holds", 1, 1_024)
     constant_modulus: bool = option(False, "in BeamDesign-v0: only the phases of each vector are kept")
     rounds: int = option(1, "steps, each with a measurement, in one slot", 1, 1_024)
     first_probes: tuple[int, ...] | None = option(
-        None, "the beams that reset measures", 0, 2 * MOST_BEAMS, _beam_numbers
+        None, "the beams that reset measures", 0, 2 * MOST_BEAMS, setting_values.read_beam_numbers
     )
     num_first_probes: int | None = option(None, "in place of first_probes: so many, spread evenly", 0, 2 * MOST_BEAMS)
     fixed_probes: bool = option(False, "every slot measures first_probes, whatever the action says")
@@ -174,15 +108,26 @@ class Settings(Checked):
     context: bool = option(False, "the observation ends with side information, such as the user's position")
     position_noise_m: float = option(1.0, "standard deviation of the error of each coordinate of it", 0, 10_000)
     context_origin: tuple[float, float] | None = option(
-        None, "the latitude and longitude from which a recording's positions are counted", -360, 360, _origin
+        None,
+        "the latitude and longitude from which a recording's positions are counted",
+        -360,
+        360,
+        setting_values.read_origin,
     )
-    measurement: Literal["complex", "power", "rsrp"] = option("complex", "what a probe reports")
+    measurement: Literal["complex", "power", "rsrp", "ideal"] = option("complex", "what a probe reports")
+    rsrp_error_db: float = option(0.0, "standard deviation of a Gaussian error of each RSRP", 0, 30)
+    rsrp_step_db: float = option(2.0, "the step in which a report gives the beams below its strongest", 0.01, 30)
+    report_beams: int | None = option(None, "a report holds only so many of the strongest beams", 1, 2 * MOST_BEAMS)
     warmup_slots: int = option(60, "first slots of BeamAccess-v0, which its metrics leave out", 0, 100_000)
-    traces: str | Recording | None = option(None, "a Recording, a file or a folder to play", read=_traces)
+    traces: str | Recording | None = option(
+        None, "a Recording, a file or a folder to play", read=setting_values.read_traces
+    )
     trace_unit: Literal["db", "linear"] | None = option(None, "unit of recorded powers, where the file does not say")
     trace_first_index: int | None = option(None, "number of the first beam in recorded indices", 0, 1)
     trace_columns: tuple[tuple[str, str], ...] | None = option(
-        None, "a table's columns by their roles, as in pass=a+b,time=none,power=rsrp_*", read=_columns
+        None,
+        "a table's columns by their roles, as in pass=a+b,time=none,power=rsrp_*",
+        read=setting_values.read_columns,
     )
     split: Literal["train", "validation", "test"] = option("train", "the set of episodes")
     split_seed: int = option(0, "chooses the split of a recording's passes", 0, 2**63 - 1)
@@ -197,6 +142,7 @@ class Settings(Checked):
             _refuse_link_budget(filter(self.is_changed, LINK_BUDGET))
         self._check_supported(self.source, "on")
         self._check_supported(self.task, "in")
+        self._check_sizes()
         if self.source.has_array:
             self._check_beams()
         first = self.first_probes or ()
@@ -216,12 +162,20 @@ class Settings(Checked):
             raise InputError(f"warmup_slots ({self.warmup_slots}) must be less than slots ({self.slots})")
 
     def _check_supported(self, owner: SourceCapabilities | TaskCapabilities, preposition: str) -> None:
+        totals = {  # these may be arranged in any grid
+            "narrow_beams": size_of(self.narrow_beams),
+            "ue_antennas": self.num_ue_antennas,
+            "ue_beams": self.num_ue_beams,
+        }
         for name, supported in owner.supported.items():
             value = getattr(self, name)
-            if (self.num_narrow if name == "narrow_beams" else value) not in supported:
+            if totals.get(name, value) not in supported:
+                on_panels = (
+                    " on both panels together" if name in ("ue_antennas", "ue_beams") and self.ue_panels > 1 else ""
+                )
                 raise InputError(
                     f"{name}={value!r} is not supported {preposition} {owner.title}, because {owner.reasons[name]}. "
-                    f"Use {' or '.join(map(repr, supported))}"
+                    f"Use {' or '.join(map(repr, supported))}{on_panels}"
                 )
 
     def _check_phases(self) -> None:
@@ -230,7 +184,23 @@ class Settings(Checked):
                 f"in {self.env_id}, phase_bits rounds the phases that constant_modulus=True keeps; set both"
             )
 
+    def _check_sizes(self) -> None:
+        for name in ("antennas", "narrow_beams", "wide_beams"):
+            if size_of(getattr(self, name)) < 2 and (name == "antennas" or not self.sites):
+                raise InputError(f"{name} must be 2 or more in all, not {getattr(self, name)}")
+        if self.num_narrow > MOST_BEAMS:
+            raise InputError(
+                f"{size_of(self.narrow_beams):,} narrow_beams and {self.num_ue_beams} of the user's make "
+                f"{self.num_narrow:,} beam_pairs, past the limit of {MOST_BEAMS:,}"
+            )
+
     def _check_beams(self) -> None:
+        if self.ue_antennas == 1 and self.ue_beams != 1:
+            raise InputError(f"ue_beams is {self.ue_beams}, but one antenna has one beam; set ue_antennas too")
+        user_grids = ("ue_antennas", "ue_beams") if self.source.is_horizontal else ()
+        for name in user_grids:
+            if isinstance(getattr(self, name), tuple):
+                raise InputError(f"{name} must have one row, because all paths of {self.source.title} are horizontal")
         for name in ("antennas", "narrow_beams", "wide_beams"):
             if isinstance(getattr(self, name), tuple) and not self.source.covers_sector:
                 raise InputError(f"{name} must have one row, because {self.source.title} has a line of elements")
@@ -241,7 +211,7 @@ class Settings(Checked):
                 )
         narrow, wide = self.narrow_beams, self.wide_beams
         if isinstance(self.serve_codebook, OwnBeams):
-            if self.serve_codebook.weights.shape[1] != self.num_narrow:
+            if self.serve_codebook.weights.shape[1] != size_of(narrow):
                 raise InputError(f"narrow_beams is {narrow}, but serve_codebook has {self.serve_codebook}")
         elif any(fine % coarse for fine, coarse in zip(shape_of(narrow), shape_of(wide), strict=True)):
             raise InputError(f"narrow_beams ({narrow}) must be a multiple of wide_beams ({wide})")
@@ -265,6 +235,16 @@ class Settings(Checked):
         return Array(*shape_of(self.antennas), self.source.element)
 
     @property
+    def ue_array(self) -> Array:
+        """One panel of the user. The elements of a single panel are isotropic."""
+        return Array(*shape_of(self.ue_antennas), HANDSET_ELEMENT if self.ue_panels == 2 else Element())
+
+    @property
+    def site_radius_m(self) -> float:
+        """`radius_m` or, with `sites`, the distance to a corner of a site's hexagon."""
+        return self.isd_m / 3**0.5 if self.sites else self.radius_m
+
+    @property
     def link_budget_db(self) -> float:
         """The SNR at one element before the path loss: transmit power, less noise and the implementation loss."""
         return self.tx_power_dbm - self.noise_dbm - self.implementation_loss_db
@@ -276,8 +256,38 @@ class Settings(Checked):
 
     @property
     def num_narrow(self) -> int:
-        """N, the number of beams that can be served."""
-        return size_of(self.narrow_beams)
+        """N, the number of beams that can be served; with `beam_pairs`, of pairs."""
+        return size_of(self.narrow_beams) * self.pairs_per_beam
+
+    @property
+    def num_ue_antennas(self) -> int:
+        """The user's elements, on all panels."""
+        return self.ue_panels * size_of(self.ue_antennas)
+
+    @property
+    def num_ue_beams(self) -> int:
+        """U, the user's beams, on all panels."""
+        return self.ue_panels * size_of(self.ue_beams)
+
+    @property
+    def pairs_per_beam(self) -> int:
+        """U with `beam_pairs`, and otherwise 1. A pair's number is beam * U + the user's beam."""
+        return self.num_ue_beams if self.beam_pairs else 1
+
+    @property
+    def channel_shape(self) -> tuple[int, ...]:
+        """The shape of one tap of the channel: (antennas,) or, if the user has several, (its antennas, antennas)."""
+        return (self.num_antennas,) if self.num_ue_antennas == 1 else (self.num_ue_antennas, self.num_antennas)
+
+    @property
+    def adds_noise(self) -> bool:
+        """Whether the link adds noise to a measurement."""
+        return self.source.has_noise and self.measurement != "ideal"
+
+    @property
+    def has_mrt_gain(self) -> bool:
+        """Whether the best possible vector is known. That takes the channel, and a user with one antenna."""
+        return self.source.has_channels and self.num_ue_antennas == 1
 
     @property
     def num_wide(self) -> int:
@@ -301,12 +311,11 @@ class Settings(Checked):
 
     @property
     def probe_beams(self) -> int:
-        """P, the size of the probe codebook."""
+        """P, the size of the probe codebook; with `beam_pairs`, its pairs."""
         if isinstance(self.probe_codebook, OwnBeams):
-            return self.probe_codebook.weights.shape[1]
-        if self.probe_codebook == "hierarchical":
-            return sum(map(size_of, self.hierarchy))
-        return self.num_wide if self.probe_codebook == "wide" else self.num_narrow
+            return self.probe_codebook.weights.shape[1] * self.pairs_per_beam
+        grids = {"wide": [self.wide_beams], "narrow": [self.narrow_beams]}.get(self.probe_codebook) or self.hierarchy
+        return sum(map(size_of, grids)) * self.pairs_per_beam
 
     @property
     def context_size(self) -> int:
@@ -334,9 +343,13 @@ class Settings(Checked):
         unused = self.source.unused | self.task.unused | {"scenario"}
         if self.element_snr_db is not None:
             unused |= LINK_BUDGET
-        if not self.context:
-            unused |= OF_CONTEXT
+        unused |= frozenset(without_effect(vars(self)))
         return {name: getattr(self, name) for name in options_of(self) if name not in unused}
+
+
+def without_effect(values: Mapping[str, Any]) -> dict[str, str]:
+    """The settings that have no effect beside these values, each with the condition under which it has one."""
+    return {name: condition for names, condition, holds in _CONDITIONAL if not holds(values) for name in names}
 
 
 def read_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -347,6 +360,8 @@ def read_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
     named = dict(SCENARIOS[values.get("scenario") or "default"])
     if values.get("num_first_probes") is not None:
         named.pop("first_probes", None)
+    if values.get("ue_antennas") == 1:
+        named.pop("ue_beams", None)
     if values.get("speed_mps") == STANDING:
         named.pop("acceleration_mps2", None)
     return values | {name: value for name, value in named.items() if values.get(name) is None}
@@ -362,10 +377,10 @@ def resolve(
     values = defaults | {name: value for name, value in before.items() if name not in changes} | given
     if "element_snr_db" in given:
         _refuse_link_budget(given.keys() & LINK_BUDGET)
-    if not values["context"]:
-        if names := sorted(given.keys() & OF_CONTEXT):
-            raise InputError(f"{names[0]} applies only with context=True")
-        values |= {name: defaults[name] for name in OF_CONTEXT}
+    for name, condition in without_effect(values).items():
+        if name in given:
+            raise InputError(f"{name} applies only {condition}")
+        values[name] = defaults[name]
     if given.keys() & FIRST_PROBES:
         values |= {name: given.get(name) for name in FIRST_PROBES}
     for name in ("antennas", "narrow_beams", "wide_beams"):
@@ -402,8 +417,11 @@ def _implied_defaults(source: SourceCapabilities, values: Mapping[str, Any]) -> 
     implied = {}
     if "acceleration_mps2" not in source.unused:
         implied["acceleration_mps2"] = 0.0 if values["speed_mps"] == STANDING else Settings.acceleration_mps2
-    if source.recording is not None:
-        implied["probe_cost"] = min(Settings.probe_cost, COSTLIEST_SCAN / size_of(values["narrow_beams"]))
+    scan = size_of(values["narrow_beams"])
+    if values["beam_pairs"]:
+        scan *= values["ue_panels"] * size_of(values["ue_beams"])
+    is_capped = source.recording is not None or values["beam_pairs"]
+    implied["probe_cost"] = min(Settings.probe_cost, COSTLIEST_SCAN / scan) if is_capped else Settings.probe_cost
     return implied
 
 

@@ -13,17 +13,17 @@ from beam_env.errors import InputError, shown
 from beam_env.positions import LARGEST_CONTEXT
 
 SIZE_LIMIT_BYTES = 2 * 2**30
-MOST_ANTENNAS = MOST_RECORDED_BEAMS = 1_024
+MOST_ANTENNAS, MOST_USER_ANTENNAS, MOST_USER_BEAMS = 1_024, 256, 1_024
+MOST_RECORDED_PAIRS = 32_768  # more than can be served, because each beam may be heard through its best pair
 SPLIT_WORDS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 # The axes that each kind of data may have, in the order in which they are put.
 AXES = {
-    "channels": ("episode", "slot", "path", "tap", "subcarrier", "row", "column", "antenna"),
-    "powers": ("episode", "slot", "tap", "subcarrier", "beam"),
+    "channels": ("episode", "slot", "path", "tap", "subcarrier", "ue", "row", "column", "antenna"),
+    "powers": ("episode", "slot", "tap", "subcarrier", "beam", "ue"),
     "best_beams": ("episode", "slot"),
 }
 _USUAL_AXES = {"channels": "episode slot antenna", "powers": "episode slot beam", "best_beams": "episode slot"}
 _NUMBERS = {"channels": ("c", "complex"), "powers": ("fiu", "real"), "best_beams": ("iuf", "whole")}
-_OF_LENGTH_ONE = ("_", "ue")
 
 
 def check_size(size: float, name: object) -> None:
@@ -64,10 +64,14 @@ def lengths_of(blocks: list[np.ndarray]) -> np.ndarray:
     return np.repeat([block.shape[1] for block in blocks], [len(block) for block in blocks])
 
 
+def _allowed_axes(name: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*AXES[name], "ue", "_")))
+
+
 def _axis_names(name: str, axes: str | Sequence[str]) -> list[str]:
     is_list = isinstance(axes, list | tuple) and all(isinstance(axis, str) for axis in axes)
     names = axes.replace(",", " ").split() if isinstance(axes, str) else list(axes) if is_list else []
-    allowed = (*AXES[name], *_OF_LENGTH_ONE)
+    allowed = _allowed_axes(name)
     if not names or not set(names) <= set(allowed):
         raise InputError(f"axes must name each axis of {name} with one of {', '.join(allowed)}; not {shown(axes)}")
     for axis, count in Counter(names).items():
@@ -89,19 +93,14 @@ def _arranged(name: str, label: str, value: Any, names: list[str]) -> np.ndarray
     if array.ndim != len(names) or not array.size:
         raise InputError(
             f"{label} has shape {array.shape}, which does not fit the axes {' '.join(names)!r}. Name each of its "
-            f"axes with axes=, from: {', '.join((*AXES[name], *_OF_LENGTH_ONE))}"
+            f"axes with axes=, from: {', '.join(_allowed_axes(name))}"
         )
     for axis, length in zip(names, array.shape, strict=True):
-        if axis == "ue" and length > 1:
-            raise InputError(
-                f"axes: {label} has {length} entries on the axis ue, but the user's end of the link is not modelled "
-                "yet. Keep one of its antennas or beams, or combine them"
-            )
-        if axis == "_" and length > 1:
-            raise InputError(f"axes: _ stands for an axis of length 1, but {label} has length {length} there")
-    kept = [axis for axis in names if axis not in _OF_LENGTH_ONE]
+        if axis not in AXES[name] and length > 1:
+            raise InputError(f"axes: {axis} stands for an axis of length 1, but {label} has length {length} there")
+    kept = [axis for axis in names if axis in AXES[name]]
     missing = [axis for axis in AXES[name] if axis not in kept]
-    array = array.squeeze(tuple(place for place, axis in enumerate(names) if axis in _OF_LENGTH_ONE))
+    array = array.squeeze(tuple(place for place, axis in enumerate(names) if axis not in kept))
     array = array.reshape(*array.shape, *[1] * len(missing))
     return array.transpose([(kept + missing).index(axis) for axis in AXES[name]])
 
@@ -115,18 +114,34 @@ def grid_of(name: str, value: Any, most: int) -> Shape:
     return columns if rows == 1 else (rows, columns)
 
 
-def channel_rows(blocks: list[np.ndarray], antennas: Any, order: str) -> tuple[np.ndarray, Shape]:
-    """Channels, complex64 [rows, antennas] or wideband [rows, taps, antennas], and the shape of the array."""
+def fixed_beams(label: object, beams: int, user_beams: int) -> dict[str, int]:
+    """The settings that a recording of so many beams at each end fixes."""
+    if user_beams == 1:
+        return {"narrow_beams": beams}
+    if user_beams > MOST_USER_BEAMS or beams * user_beams > MOST_RECORDED_PAIRS:
+        raise InputError(
+            f"{label} has {beams:,} x {user_beams:,} beam pairs, past the limit of {MOST_RECORDED_PAIRS:,}, or of "
+            f"{MOST_USER_BEAMS:,} beams at the user"
+        )
+    return {"narrow_beams": beams, "ue_beams": user_beams}
+
+
+def channel_rows(
+    blocks: list[np.ndarray], antennas: Any, ue_antennas: Any, order: str
+) -> tuple[np.ndarray, Shape, Shape]:
+    """Channels as `Recording.values` holds them, and the shapes of the base station's array and of the user's."""
     if not isinstance(order, str) or order not in ORDERS:
         raise InputError(f"order must be one of {', '.join(ORDERS)}, not {shown(order)}")
-    taps, subcarriers, rows, columns, listed = blocks[0].shape[3:]
+    taps, subcarriers, receivers, rows, columns, listed = blocks[0].shape[3:]
     found = grid_of("the antennas of channels", (rows, columns * listed), MOST_ANTENNAS)
     shape = found if antennas is None else grid_of("antennas", antennas, MOST_ANTENNAS)
     if size_of(shape) != size_of(found) or (listed == 1 and shape != found):
         raise InputError(f"antennas is {shape}, but channels has {found} antennas")
+    user = _user_shape(receivers, ue_antennas)
+    user_order = Array(*shape_of(user)).from_order(np.arange(receivers), order).ravel()
     count = int(lengths_of(blocks).sum())
-    check_size(8.0 * count * taps * subcarriers * size_of(shape), "channels")
-    values = np.empty((count, taps, subcarriers, *shape_of(shape)), np.complex64)
+    check_size(8.0 * count * taps * subcarriers * receivers * size_of(shape), "channels")
+    values = np.empty((count, taps, subcarriers, receivers, *shape_of(shape)), np.complex64)
     start = 0
     for block in blocks:
         summed = block[:, :, 0] if block.shape[2] == 1 else block.sum(2)  # the paths' amplitudes add
@@ -136,19 +151,32 @@ def channel_rows(blocks: list[np.ndarray], antennas: Any, order: str) -> tuple[n
             grid = Array(*shape_of(shape)).from_order(summed[..., 0, 0, :], order)
         stop = start + prod(block.shape[:2])
         with np.errstate(over="ignore"):  # it is refused as not finite
-            values[start:stop].reshape(grid.shape)[...] = grid
+            for ours, theirs in enumerate(user_order):
+                values[start:stop].reshape(grid.shape)[..., ours, :, :] = grid[..., theirs, :, :]
         start = stop
     if subcarriers > 1:
         values /= np.float32(subcarriers**0.5)  # so that their powers, added as those of taps are, give the mean
+    if receivers > 1:
+        return values.reshape(count, taps * subcarriers, receivers, -1), shape, user
     wideband = (taps * subcarriers,) if taps * subcarriers > 1 else ()
-    return values.reshape(count, *wideband, -1), shape
+    return values.reshape(count, *wideband, -1), shape, user
+
+
+def _user_shape(found: int, stated: Any) -> Shape:
+    """The user's array, whose elements are the `found` entries of the axis ue."""
+    if found == 1 and (stated is None or np.prod(to_numpy("ue_antennas", stated)) == 1):
+        return 1
+    shape = grid_of("ue_antennas", found if stated is None else stated, MOST_USER_ANTENNAS)
+    if size_of(shape) != found:
+        raise InputError(f"ue_antennas is {shape}, but channels has {found} on its axis ue")
+    return shape
 
 
 def power_rows(blocks: list[np.ndarray], unit: Any) -> np.ndarray:
-    """Linear powers, float32 [rows, beams], with 0 for an unheard beam."""
+    """Linear powers, float32 [rows, beams * U], with 0 for an unheard beam."""
     if not isinstance(unit, str) or unit.lower() not in ("db", "linear"):
         raise InputError(f"unit must say whether the powers are 'db' or 'linear', not {shown(unit)}")
-    beams = blocks[0].shape[-1]
+    beams = prod(blocks[0].shape[-2:])
     count = int(lengths_of(blocks).sum())
     check_size(4.0 * count * beams, "powers")
     values = np.empty((count, beams), np.float32)

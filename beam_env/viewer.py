@@ -66,16 +66,21 @@ class Viewer:
             canvas.dot([left + 5, 70 + 22 * line], 4.5, colour)
             canvas.text([left + 18, 62 + 22 * line], text)
         draw_gains = self._draw_grid if shape_of(s.narrow_beams)[0] > 1 else self._draw_bars
-        draw_gains(canvas, gains, shown.served, shown.probed, left)
+        # With beam pairs, a beam is drawn with the gain of its best pair.
+        draw_gains(canvas, gains.reshape(-1, s.pairs_per_beam).max(-1), shown.served, shown.probed, left)
         return np.array(canvas.image.reduce(SCALE))
 
     def _beams(self, row: int, is_scored: bool) -> ShownBeams:
         link, s = self.link, self.link.settings
         served = int(self._served[row]) if is_scored else -1
         probed = self._probed[row] if is_scored else ~np.isnan(link.task.received[row])
-        served_weights = codebook.book(s, "narrow").weights[:, [served] if served >= 0 else []]
         score = f": G_N {link.episodes.gains[row, self._slot[row] + s.delay_slots, served]:.2f}" if served >= 0 else ""
-        return ShownBeams(served, probed, served_weights, codebook.book(s).weights[:, probed], score)
+        served, user_beam = divmod(served, s.pairs_per_beam)
+        if score and s.pairs_per_beam > 1:
+            score = f", user's beam {user_beam}{score}"
+        probed = probed.reshape(-1, s.pairs_per_beam).any(-1)
+        served_weights = codebook.weights(s, "narrow")[:, [served] if served >= 0 else []]
+        return ShownBeams(served, probed, served_weights, codebook.weights(s)[:, probed], score)
 
     def _draw_site(self, canvas: _Canvas, scene: Scene, shown: ShownBeams) -> None:
         s, points = self.link.settings, np.vstack([scene.outline, scene.path, [[-1, -1], [1, 1]]])
@@ -92,7 +97,7 @@ class Viewer:
             for beam in weights.T:
                 towards = direction(np.arccos(codebook.peak_directions(s, beam[:, None])[0, 0]), angles)
                 lobe = np.abs(s.array.steering(towards) @ beam) / np.sqrt(s.num_antennas)
-                canvas.shape(pixel(scene.array_at + rays * lobe[:, None] * 0.95 * s.radius_m), fill, outline)
+                canvas.shape(pixel(scene.array_at + rays * lobe[:, None] * 0.95 * s.site_radius_m), fill, outline)
 
         canvas.shape(pixel(scene.outline), None, LIGHT_GREY)
         lobes(shown.probed_weights, (*PROBED, 36), (*PROBED, 110))
@@ -119,9 +124,9 @@ class Viewer:
         canvas.text([MARGIN + side / 2, HEIGHT - 22], "position in metres", 12, "ma")
 
     def _draw_bars(self, canvas: _Canvas, gains: np.ndarray, served: int, probed: np.ndarray, left: int) -> None:
-        book, floor, height = codebook.book(self.link.settings), HEIGHT - 76, 130
+        book, floor, height = codebook.base_book(self.link.settings), HEIGHT - 76, 130
         width = (WIDTH - 20 - left) / len(gains)
-        across = codebook.book(self.link.settings, "narrow").places[:, 1]
+        across = codebook.base_book(self.link.settings, "narrow").places[:, 1]
         for beam, gain in enumerate(gains):
             top = 1 + height * gain
             colour = SERVING if beam == served else LIGHT_GREY
@@ -148,7 +153,7 @@ class Viewer:
         for place, gain in zip(places, gains, strict=True):
             shade = tuple(int(white + gain * (black - white)) for white, black in zip(WHITE, BLACK, strict=True))
             canvas.box(corner + cell * place, cell, shade, LIGHT_GREY)
-        for place in codebook.book(s).places[probed, ::-1]:
+        for place in codebook.base_book(s).places[probed, ::-1]:
             canvas.dot(corner + cell * (place + 0.5), min(cell.min() / 4, 5), PROBED, WHITE)
         if served >= 0:
             for inset in (0, 0.5, 1, 1.5, 2):  # a thick frame

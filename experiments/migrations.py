@@ -16,13 +16,16 @@ from beam_align.experiments.registry import spec_of
 from beam_align.experiments.scoring import slot_hashes
 from beam_env import InputError, Settings, make_settings
 from beam_env.blas import product
-from beam_env.capabilities import READING
+from beam_env.capabilities import OF_RSRP, READING, URBAN, USER_ARRAY
 from beam_env.settings import NO_WINDOWS
 from beam_env.sources import copies, splits
 from beam_env.sources.recorded import rows_of
 
 _SETTINGS_OF_FORMAT_2 = ("channel", "serve_codebook", "phase_bits", "fixed_probes", "delay_slots", "trace_columns")
-_SETTINGS_OF_FORMAT_3 = ("num_first_probes", "split_seed", "element_snr_db", "context", *NO_WINDOWS)
+_SETTINGS_OF_FORMAT_3 = (
+    "num_first_probes", "split_seed", "element_snr_db", "context", *NO_WINDOWS, *USER_ARRAY, "ue_rotation_dps", *URBAN,
+    *OF_RSRP,
+)  # fmt: skip
 _FINGERPRINTS = "fingerprints"  # format 1 knew its training episodes by these
 _SKETCHES = "sketch"  # begins the names of the hashes that are made from the sketches of format 2
 _SKETCH_DB = 100.0  # a sketch over this is a slot's features: it then has their tolerance

@@ -25,7 +25,8 @@ from beam_align.agents.checkpoint import WEIGHTS_FILE
 from beam_env import InputError, Recording, Settings, codebook
 from beam_env.capabilities import READING
 from beam_env.files import write_whole
-from beam_env.settings import CHANNELS, PROBING
+from beam_env.setting_values import CHANNELS
+from beam_env.settings import PROBING
 from beam_env.sources.splits import split_checksum
 
 # What a training's record holds besides its method: its seed, and how it went.

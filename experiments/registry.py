@@ -24,6 +24,7 @@ _AGENTS: dict[str, dict[str, str]] = {
     ORACLE: dict.fromkeys(("align", "access", "design"), "baselines.oracle:Oracle"),
     "exhaustive": {"align": "baselines.searches:Exhaustive", "access": "baselines.access:Exhaustive"},
     "two-level": {"align": "baselines.searches:TwoLevel", "access": "baselines.access:TwoLevel"},
+    "two-stage": {"align": "baselines.searches:TwoStage"},
     "power-ratio": {"align": "baselines.one_shot:PowerRatio"},
     "matched-filter": {"align": "baselines.one_shot:MatchedFilterPeak"},
     "posterior-matching": {"align": "baselines.searches:PosteriorMatching"},

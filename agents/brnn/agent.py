@@ -150,6 +150,8 @@ class BrnnAlign(Brnn, ProbeAround):
     In a prediction window it serves its prediction, which then joins the history as if it had been found.
     """
 
+    plays_pairs = False
+
     class Options(Brnn.Options, ProbeAround.Options):
         window: int = with_default(Brnn.Options, "window", 8)
         readout: Readout = with_default(Brnn.Options, "readout", "last-position")

@@ -17,8 +17,8 @@ from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import NetworkLearner, adam, check_step_size, low_precision, soft_cross_entropy
 from beam_env import InputError, Settings, codebook
 from beam_env.array import shape_of
+from beam_env.beam_sets import highest
 from beam_env.blas import product
-from beam_env.codebook import highest
 from beam_env.fields import option
 from beam_env.observation import align_action, read_align
 from beam_env.settings import NO_WINDOWS

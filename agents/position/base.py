@@ -7,7 +7,7 @@ import numpy as np
 from beam_align.agents.base import OptionSet, PowerAgent, Probing, StateFields
 from beam_align.agents.learner import Learner, beams_of
 from beam_env import InputError, Settings
-from beam_env.codebook import highest
+from beam_env.beam_sets import highest
 from beam_env.fields import option
 from beam_env.observation import align_action, read_align
 from beam_env.settings import FIRST_PROBES

@@ -4,7 +4,7 @@ import numpy as np
 
 from beam_align.agents.base import BuiltIn, OptionSet, Probing, StateFields, budget_option
 from beam_env import Settings
-from beam_env.codebook import highest
+from beam_env.beam_sets import highest
 from beam_env.matched_filter import MatchedFilter
 from beam_env.observation import AlignObservation, align_action, read_align
 
@@ -20,13 +20,14 @@ class ProbeAround(BuiltIn):
         budget: int = budget_option(7)
 
     needs_array = False
+    plays_pairs = True
 
     def choose_probing(self, settings: Settings) -> Probing:
         wants_wide = self.user_probing.get("probe_codebook") == "wide"
         if wants_wide or not settings.source.supports("probe_codebook", "narrow"):
-            return {"probe_codebook": "wide"}
+            return self.wide_sweep(settings, "wide")
         if settings.source.has_array:
-            return {"probe_codebook": "hierarchical"}
+            return self.wide_sweep(settings, "hierarchical")
         return {"probe_codebook": "narrow", "first_probes": tuple(range(settings.num_narrow))}
 
     def build(self) -> None:
@@ -34,9 +35,12 @@ class ProbeAround(BuiltIn):
         self.wide = s.probe_codebook == "wide"
         self.finest = self.probed.level(self.probed.grids[-1])
         self.filter = MatchedFilter(s) if s.source.has_array else None
-        # The beams above, left of, below and right of each beam; N where there is none.
-        sides = np.stack([served.distances(served.places + step) for step in (*-np.eye(2), *np.eye(2))], 1)
-        self.sides = np.where(sides.min(-1) < 0.5, sides.argmin(-1), len(served))
+        # Each beam's neighbours, one step back along each axis of the places and then one step on; N for none.
+        axes, sides = np.eye(served.places.shape[1]), []
+        for step in (*-axes, *axes):
+            distances = served.distances(served.places + step)
+            sides.append(np.where(distances.min(-1) < 0.5, distances.argmin(-1), len(served)))
+        self.sides = np.stack(sides, 1)
 
     def state_fields(self) -> StateFields:
         return [("beam", np.int64)]
@@ -52,13 +56,13 @@ class ProbeAround(BuiltIn):
         return beam
 
     def guess(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
-        """The place [batch, 2] to probe around next: the last beam's, leaning to its stronger neighbours."""
+        """The place to probe around next: the last beam's, leaning to its stronger neighbours."""
         place = self.served.places[state["beam"]]
         if self.wide:
             return place
         magnitude = np.pad(np.abs(observation.signal[:, self.finest]), ((0, 0), (0, 1)))
-        sides = np.take_along_axis(magnitude, self.sides[state["beam"]], -1)
-        return place + 0.25 * np.sign(sides[:, 2:] - sides[:, :2])
+        before, after = np.split(np.take_along_axis(magnitude, self.sides[state["beam"]], -1), 2, -1)
+        return place + 0.25 * np.sign(after - before)
 
     def probe(self, place: np.ndarray, count: int | np.ndarray) -> np.ndarray:
         """Flags [batch, P] of the `count` finest beams nearest to each place."""

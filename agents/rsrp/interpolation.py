@@ -17,13 +17,16 @@ from beam_env.settings import NO_WINDOWS
 class RsrpInterpolation(PowerLearner, FixedSweep):
     """A Gaussian process over the beams: y = C_yx (C_xx + ridge)^-1 x, for the measured amplitudes x of Set B.
 
-    Training measures the moments C. Without it they follow from the beams' patterns or, on a log, from their grid.
+    Training measures the moments C. Without it they follow from the beams' patterns or, on a log and with pairs, from
+    their grid.
     """
 
     class Options(OptionSet):
         exponent: float = option(1.0, "it interpolates amplitudes to this power", 0.1, 4)
         ridge: float = option(0.01, "variance of a measurement's error, over that of a beam", 1e-9, 1_000)
-        length: float = option(2.5, "untrained on a log: over how many beams the powers are alike", 0.01, 1_000)
+        length: float = option(
+            2.5, "untrained, on a log or pairs: over how many beams the powers are alike", 0.01, 1_000
+        )
 
     class Recipe(OptionSet):
         samples: int = option(100_000, "slots to measure the moments on", 1, 10_000_000)
@@ -33,14 +36,15 @@ class RsrpInterpolation(PowerLearner, FixedSweep):
 
     def build(self) -> None:
         s, o = self.settings, self.options
-        if s.source.has_array:
+        if s.source.has_array and s.pairs_per_beam == 1:
             sides = shape_of(s.narrow_beams if s.serve_codebook == "narrow" else s.antennas)
             rows, columns = (4 * side if side > 1 else 1 for side in sides)
             directions = codebook.grid_directions(s, (rows, columns))
             self._fit(np.abs(codebook.patterns(s, directions)), np.abs(codebook.patterns(s, directions, "narrow")))
         else:
-            alike = np.exp(-0.5 * (self.served.distances(self.served.places) / o.length) ** 2)
-            self.load({"probes": alike, "served": alike})
+            apart = {"probes": self.probed, "served": self.served}
+            apart_by = {name: book.distances(self.probed.places) for name, book in apart.items()}
+            self.load({name: np.exp(-0.5 * (steps / o.length) ** 2) for name, steps in apart_by.items()})
 
     def _fit(self, probed: np.ndarray, served: np.ndarray) -> None:
         """Estimate the second moments from amplitudes [samples, beams]."""

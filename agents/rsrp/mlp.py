@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from beam_align.agents.base import FixedSweep, OptionSet
 from beam_align.agents.learner import Training
-from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, PowerFeatures, PowerLearner
+from beam_align.agents.rsrp.features import TYPICAL_CONTRAST_DB, PowerFeatures, PowerNetworkLearner, setup_of
+from beam_align.agents.rsrp.variety import DENSE_URBAN, IDEAL, SPARSE_SET_B, any_report, check_variable
 from beam_align.agents.training.episodes import TrainingEpisodes, is_simulated
-from beam_align.agents.training.fitting import NetworkLearner, low_precision, soft_cross_entropy
-from beam_env import SCENARIOS, InputError
-from beam_env.codebook import highest
+from beam_align.agents.training.fitting import low_precision, soft_cross_entropy
+from beam_env import Settings
+from beam_env.beam_sets import highest
 from beam_env.fields import option
 from beam_env.observation import AlignObservation, align_action, read_align
 from beam_env.settings import NO_WINDOWS
@@ -22,10 +23,12 @@ from beam_env.settings import NO_WINDOWS
 LABEL_SHARPNESS = 8.0
 BATCHES_PER_COLLECTION = 32
 SHARES = (0.35, 0.2, 0.45)  # of the slots with the settings' Set B, with that of bm-case1-8, and with a random one
+VARIED_SHARES = (0.55, 0.17, 0.28)
+DENSE_URBAN_SLOTS = 2  # there, a slot costs more than a new user
 SLOTS = 10  # of a simulated training episode: a slot costs less than a new user
 
 
-class RsrpMlp(PowerLearner, FixedSweep, NetworkLearner):
+class RsrpMlp(PowerNetworkLearner, FixedSweep):
     """Measures Set B, the first probes, in every slot. It learns from other sets too, so that it can play any."""
 
     class Options(OptionSet):
@@ -35,10 +38,9 @@ class RsrpMlp(PowerLearner, FixedSweep, NetworkLearner):
         steps: int = option(3_000, "optimiser steps", 1, 10**9)
         batch_size: int = option(512, "slots in a step", 1, 65_536)
         lr: float = option(4e-3, "peak learning rate", 1e-12, 1e38)
-        varied: bool = option(False, "train on the Set B of bm-case1-8 too, as the shipped weights were")
+        varied: bool = option(False, "train on dense urban sites and many kinds of report, like the shipped weights")
 
     tied_options = ("hidden",)
-    reads_context = True
 
     def build(self) -> None:
         s = self.settings
@@ -51,51 +53,67 @@ class RsrpMlp(PowerLearner, FixedSweep, NetworkLearner):
         """In a prediction window it holds its last beam, unless it has learned to serve from the context there."""
         self.predicts_ahead = bool(settings.get("predict_slots") and settings.get("context"))
 
-    def _logits(self, report: Tensor, context: np.ndarray) -> Tensor:
+    def _logits(self, report: Tensor, context: np.ndarray, setup: np.ndarray) -> Tensor:
         features, first, *others = self.network
-        layer = features.add_context(first(report), context)
+        layer = first(report) + features.side_input(context, setup)
         for module in others:
             layer = module(layer)
         return layer
 
     def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            logits = self._logits(self.network[0](observation), observation.context)
+            logits = self._logits(self.features(observation), observation.context, np.array([setup_of(self.settings)]))
         return np.where(self.allowed(observation), logits.numpy(), -1e9)
 
     def train(self, run: Training) -> None:
-        recipe, s, features = run.recipe, self.settings, self.network[0]
-        features.fit(s, run)
-        sharpness, sparse = LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / features.contrast_db, self.first_probes
-        if recipe.varied:
-            beams = SCENARIOS["bm-case1-8"]["first_probes"]
-            if s.probe_beams <= max(beams):
-                raise InputError("--varied is for the beams of BeamAlign3GPP-v0")
-            sparse = np.isin(np.arange(s.probe_beams), beams)
+        recipe, s = run.recipe, self.settings
         free = s.replace(fixed_probes=False, slots=SLOTS if is_simulated(s) and not self.predicts_ahead else s.slots)
         if not self.predicts_ahead:
             free = free.replace(**NO_WINDOWS)
+        sparse, shares = self.first_probes, SHARES
+        if recipe.varied:
+            check_variable(free)
+            self.features.add_setup()
+            sparse, shares = np.isin(np.arange(s.probe_beams), SPARSE_SET_B), VARIED_SHARES
+        self.features.fit(s, run)
+        sharpness = LABEL_SHARPNESS * TYPICAL_CONTRAST_DB / self.features.contrast_db
         samples = recipe.batch_size * min(BATCHES_PER_COLLECTION, recipe.steps)
-        episodes = TrainingEpisodes(free, run, max(samples // free.slots, 1))
 
         def losses(step: int, rng: np.random.Generator) -> Iterator[Tensor]:
-            steps = list(episodes.played(_AnySetB(self.first_probes, sparse, rng), episodes.numbers(step)))
-            observation = read_align(np.concatenate([one.obs[one.scored] for one in steps]), free)
-            reports = features(observation)
-            labels = self.tensor(np.concatenate([one.labels[one.scored] for one in steps]))
+            kinds = _varied(free, rng) if recipe.varied else [free]
+            obs, gains, setups = [], [], []
+            for number, kind in enumerate(kinds):
+                episodes = TrainingEpisodes(kind, run, max(samples // len(kinds) // kind.slots, 1))
+                numbers = episodes.numbers(step) if len(kinds) == 1 else (step + number) * samples + episodes.numbers(0)
+                for one in episodes.played(_AnySetB(self.first_probes, sparse, shares, rng), numbers):
+                    obs.append(one.obs[one.scored])
+                    gains.append(one.labels[one.scored])
+                    setups.append(np.tile(setup_of(kind), (len(obs[-1]), 1)))
+            observation, setup = read_align(np.concatenate(obs), free), np.concatenate(setups)
+            reports, labels = self.features(observation), self.tensor(np.concatenate(gains))
             for batch in rng.integers(len(labels), size=(2 * BATCHES_PER_COLLECTION, recipe.batch_size)):
                 with low_precision(self.device):
-                    logits = self._logits(reports[batch], observation.context[batch])
+                    logits = self._logits(reports[batch], observation.context[batch], setup[batch])
                 yield soft_cross_entropy(logits, labels[batch], sharpness).mean()
 
         self.fit(run, losses)
 
 
+def _varied(settings: Settings, rng: np.random.Generator) -> list[Settings]:
+    """The settings of the equal parts of one collection."""
+    dense = DENSE_URBAN | {"slots": DENSE_URBAN_SLOTS}
+    in_own_site = [{}, {}, {}, {}, IDEAL, any_report(rng), any_report(rng)]
+    in_dense_urban = [IDEAL, IDEAL, IDEAL, {}, any_report(rng), any_report(rng)]
+    return [settings.replace(**changes) for changes in in_own_site + [dense | report for report in in_dense_urban]]
+
+
 class _AnySetB:
     """Measures, in each slot of each row, one of two sets or a random one of about their size."""
 
-    def __init__(self, own: np.ndarray, sparse: np.ndarray, rng: np.random.Generator) -> None:
-        self.own, self.sparse, self.rng = own, sparse, rng
+    def __init__(
+        self, own: np.ndarray, sparse: np.ndarray, shares: tuple[float, ...], rng: np.random.Generator
+    ) -> None:
+        self.own, self.sparse, self.shares, self.rng = own, sparse, shares, rng
 
     def initial_state(self, batch: int) -> None:
         return None
@@ -104,4 +122,4 @@ class _AnySetB:
         rows, rng = len(obs), self.rng
         sizes = np.rint(max(self.own.sum(), 2) * 2 ** rng.uniform(-1.5, 1.2, rows))
         sets = self.own, self.sparse, highest(rng.random((rows, len(self.own))), sizes)
-        return align_action(np.choose(rng.choice(3, (rows, 1), p=SHARES), sets), np.zeros(rows)), None
+        return align_action(np.choose(rng.choice(3, (rows, 1), p=self.shares), sets), np.zeros(rows)), None

@@ -57,7 +57,7 @@ def _shift(belief: np.ndarray, rates: np.ndarray, line: np.ndarray, moved: np.nd
 def typical_rate(settings: Settings, cells: int) -> float:
     """The angular rate of a typical user, in cells per slot. A source without speeds uses the default ones."""
     s = settings
-    return max(float(np.mean(s.speed_mps)) * s.slot_ms / 1000 / max(s.radius_m, 1) * cells / np.pi, 0.2)
+    return max(float(np.mean(s.speed_mps)) * s.slot_ms / 1000 / max(s.site_radius_m, 1) * cells / np.pi, 0.2)
 
 
 def beam_gains(settings: Settings, sines: np.ndarray) -> np.ndarray:

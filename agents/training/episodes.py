@@ -68,9 +68,11 @@ class TrainingEpisodes:
         """
         link = self.envs.link
         link.seed(link.all_rows, [self.seed] * self.rows, numbers)
-        link.generate_episodes(link.all_rows)
+        _, first, which = np.unique(numbers, return_index=True, return_inverse=True)
+        link.generate_episodes(first)
+        for array in link.episodes if len(first) < self.rows else ():  # rows with the same number are copies
+            array[:] = array[first[which][: len(array)]]
         if self.count is not None:
-            _, first, which = np.unique(numbers, return_index=True, return_inverse=True)
             episodes, delay = link.episodes, self.settings.delay_slots
             kept = np.minimum(episodes.slots, longest)
             start = rng.integers(episodes.slots[first] - kept[first] + 1)[which, None]

@@ -14,7 +14,7 @@ from beam_align.agents.learner import Training
 from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.agents.training.fitting import NetworkLearner, low_precision, soft_cross_entropy
 from beam_env import Settings
-from beam_env.codebook import highest
+from beam_env.beam_sets import highest
 from beam_env.fields import option
 from beam_env.observation import align_action
 

@@ -1,5 +1,6 @@
 """Arithmetic for both channel models. An explicit fused multiply-add leaves the compiler no choice of rounding."""
 
+from math import log
 from typing import Any
 
 from llvmlite import ir
@@ -7,6 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 LIGHT_MPS = 299_792_458.0
+LN_10 = log(10)
 
 
 @intrinsic

@@ -8,6 +8,7 @@ from beam_env.kernels.arithmetic import multiply_add
 from beam_env.kernels.compiling import kernel
 from beam_env.kernels.draws import phasor
 from beam_env.kernels.motion import HEADING, X, Y
+from beam_env.kernels.panels import hear_paths, user_bearing
 from beam_env.kernels.paths import Paths, group_span, start_episode, steer, update_paths
 
 UNROLL = 4  # `add_product` takes rows in fours, so its inputs are padded with zeros
@@ -30,6 +31,14 @@ class Mobile(NamedTuple):
     gain: np.ndarray  # [2, paths] through one beam of the base station
     base: np.ndarray  # [2, columns] the base station's beams, received by one element of the mobile
     best: np.ndarray  # [2, columns]
+
+
+class Arrivals(NamedTuple):
+    """Working memory for the paths at the user's array."""
+
+    azimuths: np.ndarray  # [paths] in turns from the x axis
+    zeniths: np.ndarray  # [paths] all a quarter turn
+    heard: np.ndarray  # [2, paths] by one of the user's elements
 
 
 @kernel
@@ -108,6 +117,48 @@ def base_station_channel(
             best[row, slot] = _store(site, beams.response, response[row, slot], gains[row, slot])
             for element in range(site.antennas if len(channels) else 0):
                 channels[row, slot, 0, element] = complex(beams.elements[0, element], beams.elements[1, element])
+
+
+@kernel
+def both_ends_channel(
+    sites: np.ndarray, paths: Paths, beams: Beams, arrivals: Arrivals, keys: np.ndarray, channels: np.ndarray
+) -> None:
+    """Fill channels [episodes, slots, 1, the user's antennas, antennas] for the episodes with these keys."""
+    site = sites[0]
+    for row in range(len(keys)):
+        start_episode(keys[row], site, paths)
+        for slot in range(channels.shape[1]):
+            update_paths(keys[row], site, slot, paths)
+            _update_arrivals(site, slot, paths, arrivals.azimuths)
+            bearing = user_bearing(keys[row], site.ue_turns_a_slot, slot)
+            for receiver in range(site.ue_elements):
+                hear_paths(site, receiver, bearing, arrivals.azimuths, arrivals.zeniths, arrivals.heard)
+                _multiply(arrivals.heard, paths.gain, np.float32(10 ** (site.ue_gain_db / 20)))
+                _sum_paths(site, paths.visible, arrivals.heard, paths.steering, beams.elements)
+                for n in range(site.antennas):
+                    channels[row, slot, 0, receiver, n] = complex(beams.elements[0, n], beams.elements[1, n])
+
+
+@kernel
+def _update_arrivals(site: Any, slot: int, paths: Paths, azimuths: np.ndarray) -> None:
+    """A path arrives from its scatterer, and the line of sight from the base station."""
+    for group in range(len(paths.visible)):
+        if paths.visible[group] > 0:
+            first, last = group_span(site, group)
+            for path in range(first, last):
+                x, y = paths.origin[X, path] - paths.track[slot, X], paths.origin[Y, path] - paths.track[slot, Y]
+                azimuths[path] = np.arctan2(y, x) / (2 * np.pi)
+
+
+@kernel
+def _multiply(values: np.ndarray, factors: np.ndarray, scale: np.float32) -> None:
+    """values [2, n] *= scale * factors [2, n], in complex arithmetic."""
+    for n in range(values.shape[1]):
+        real, imag = scale * factors[0, n], scale * factors[1, n]
+        values[0, n], values[1, n] = (
+            values[0, n] * real - values[1, n] * imag,
+            values[0, n] * imag + values[1, n] * real,
+        )
 
 
 @kernel

@@ -11,9 +11,12 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 from numba.core import event
 
-VECTOR_LANES = 16
+# The float32 numbers in one vector register. It decides the speed alone, because lanes never mix.
+VECTOR_LANES = 16 if get_host_cpu_features().get("avx512f") else 8
+CACHE_LINE = 16  # float32 numbers
 
 
 @cache
@@ -64,8 +67,8 @@ def padded(size: int, multiple: int) -> int:
 def aligned_zeros(*shape: int) -> np.ndarray:
     """float32 zeros that start on a cache line, so that no vector load straddles two."""
     size = int(np.prod(shape))
-    memory = np.zeros(size + VECTOR_LANES, np.float32)
-    start = -(memory.ctypes.data // memory.itemsize) % VECTOR_LANES
+    memory = np.zeros(size + CACHE_LINE, np.float32)
+    start = -(memory.ctypes.data // memory.itemsize) % CACHE_LINE
     return memory[start : start + size].reshape(shape)
 
 

@@ -7,6 +7,7 @@ from beam_env.kernels.compiling import kernel
 
 # The independent streams of one episode.
 USER, CLUSTER, SCATTERER, SHADOW, CARRIER, BLOCKAGE, NOISE, POSITION_ERROR = range(8)
+BEARING, POLARISATION, BUILDING, OTHER_SITES = range(8, 12)
 
 
 @kernel
@@ -57,6 +58,13 @@ def complex_normal(key: int, counter: int) -> tuple[np.float32, np.float32]:
 
 
 @kernel
+def normal_pair(key: int, counter: int) -> tuple[float, float]:
+    """Two independent N(0, 1) numbers."""
+    real, imag = complex_normal(key, counter)
+    return np.sqrt(2.0) * real, np.sqrt(2.0) * imag
+
+
+@kernel
 def point_in_disc(key: int, counter: int, radius: float) -> tuple[float, float]:
     """Uniform in a disc around the origin. It uses draws `counter` and `counter + 1`."""
     distance = radius * np.sqrt(uniform(key, counter))
@@ -77,5 +85,4 @@ def draw_normals(keys: np.ndarray, stream: int, out: np.ndarray) -> None:
     """Fill each row of `out` [rows, draws, 2] with N(0, 1) numbers: the first draws of one stream of its key."""
     for row in range(len(keys)):
         for counter in range(out.shape[1]):
-            real, imag = complex_normal(derive(keys[row], stream), counter)
-            out[row, counter, 0], out[row, counter, 1] = np.sqrt(2) * real, np.sqrt(2) * imag
+            out[row, counter, 0], out[row, counter, 1] = normal_pair(derive(keys[row], stream), counter)

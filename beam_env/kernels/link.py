@@ -11,13 +11,13 @@ import numpy as np
 
 from beam_env.kernels import layout
 from beam_env.kernels.compiling import kernel
-from beam_env.kernels.draws import NOISE, complex_normal, derive, episode_key
+from beam_env.kernels.draws import NOISE, complex_normal, derive, episode_key, normal_pair
 from beam_env.kernels.layout import CHARGED, GAIN, LEVEL_LIMIT, LEVEL_SCALE_DB, OVER, PROBES, ROUND, SCORED, SLOT
 
 UNMEASURED = np.nan
-# L1-RSRP in 5G NR: a report names its strongest beam, in steps of 1 dB. The others lie below it, in steps of 2 dB.
-# The last of those 16 levels stands for 30 dB or more below the strongest (TS 38.133, table 10.1.6.1-2).
-RSRP_LOWEST_DBM, RSRP_HIGHEST_DBM, RSRP_STEP_DB, RSRP_SPAN_DB = -140.0, -44.0, 2.0, 32.0
+# L1-RSRP in 5G NR: a report names its strongest beam, in steps of 1 dB. The others lie below it, in steps of 2 dB by
+# default. The last level stands for 30 dB or more below the strongest (TS 38.133, table 10.1.6.1-2).
+RSRP_LOWEST_DBM, RSRP_HIGHEST_DBM, RSRP_SPAN_DB = -140.0, -44.0, 30.0
 
 reward = kernel(layout.reward)
 in_prediction_window = kernel(layout.in_prediction_window)
@@ -56,11 +56,14 @@ def noise_key_of(key: int, slot: int, round_: int) -> int:
 
 @kernel
 def sample(rules: Any, noise_key: int, beam_id: int, response: complex) -> complex:
-    """One noisy measurement of a beam (equation 9). The noise has unit power."""
+    """One noisy measurement of a beam (equation 9). The noise has unit power. An RSRP may have an error on top."""
     if not rules.adds_noise:
         return response
     real, imag = complex_normal(noise_key, beam_id)
-    return response + complex(real, imag)
+    if rules.rsrp_error_db == 0:
+        return response + complex(real, imag)
+    error_db = rules.rsrp_error_db * normal_pair(~noise_key, beam_id)[0]
+    return (response + complex(real, imag)) * 10 ** (error_db / 20)
 
 
 @kernel
@@ -113,13 +116,28 @@ def observe_signal(rules: Any, received: np.ndarray, signal: np.ndarray, flags: 
             below_db = 10 * np.log10(peak / max(power_of(received[beam]), 1e-30 * peak))
             strongest = below_db <= 0 and not found_strongest
             found_strongest |= strongest
-            steps = 0 if strongest else np.floor(below_db / RSRP_STEP_DB + 1e-9) + 1
-            signal[beam] = 10 ** (-min(steps * RSRP_STEP_DB, RSRP_SPAN_DB) / 20)
+            steps = 0 if strongest else np.floor(min(below_db, RSRP_SPAN_DB) / rules.rsrp_step_db + 1e-9) + 1
+            signal[beam] = 10 ** (-steps * rules.rsrp_step_db / 20)
         elif rules.rsrp:
             signal[beam] = 10 ** ((reported_db(rules, power_of(received[beam])) - reported_db(rules, peak)) / 20)
         else:
             signal[beam] = np.sqrt(power_of(received[beam])) * scale
+    if count > rules.report_beams:
+        _keep_strongest(rules.report_beams, received, signal)
     return scaled_level(reported_db(rules, peak)) if count and rules.has_level else 0.0
+
+
+@kernel
+def _keep_strongest(most: int, received: np.ndarray, signal: np.ndarray) -> None:
+    """Set the signal to 0 for every beam that is not among the `most` strongest. Of equal beams the first counts."""
+    for beam in range(len(received)):
+        power, other, stronger = power_of(received[beam]), 0, 0
+        while signal[beam] > 0 and other < len(received):
+            rival = power_of(received[other])  # NaN if it was not measured
+            stronger += rival > power or (rival == power and other < beam)
+            other += 1
+            if stronger == most:
+                signal[beam] = 0
 
 
 @kernel

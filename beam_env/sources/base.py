@@ -1,5 +1,8 @@
 """What a channel source is: it fills rows of a batch with whole episodes, whatever the agent will do."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +11,7 @@ from beam_env.errors import InputError, check_whole
 from beam_env.kernels.compiling import in_parallel
 from beam_env.kernels.draws import POSITION_ERROR, draw_normals
 from beam_env.kernels.motion import BLOCKED, X, Y
+from beam_env.kernels.panels import draw_bearings
 from beam_env.positions import LARGEST_CONTEXT
 from beam_env.settings import Settings
 
@@ -25,7 +29,7 @@ class Episodes(NamedTuple):
     response: np.ndarray  # complex64 [rows, T, P] of each probe beam, over the noise's amplitude
     gains: np.ndarray  # float32 [rows, T, N] G_N of each narrow beam; exactly 1 for the best
     best: np.ndarray  # float32 [rows, T] power of the best narrow beam over that of the noise
-    channels: np.ndarray  # complex64 [rows, T, taps, antennas] over the noise's amplitude; 0 rows unless asked for
+    channels: np.ndarray  # complex64 [rows, T, taps, *channel_shape] over the noise; 0 rows unless asked for
     context: np.ndarray  # float32 [rows, T, C] the side information; C is 0 unless the setting `context` is on
 
 
@@ -40,9 +44,16 @@ def new_episodes(settings: Settings, rows: int, taps: int | None, with_channels:
         response=np.zeros((rows, slots, settings.probe_beams), np.complex64),
         gains=np.zeros((rows, slots, settings.num_narrow), np.float32),
         best=np.zeros((rows, slots), np.float32),
-        channels=np.zeros((rows if with_channels else 0, slots, taps or 1, settings.num_antennas), np.complex64),
+        channels=np.zeros((rows if with_channels else 0, slots, taps or 1, *settings.channel_shape), np.complex64),
         context=np.zeros((rows, slots, settings.context_size), np.float32),
     )
+
+
+def through_user_beams(settings: Settings, values: np.ndarray) -> np.ndarray:
+    """From responses or powers [..., beams, U] to those of the agent's choices: each pair, or each beam's best pair."""
+    if settings.beam_pairs or values.shape[-1] == 1:
+        return values.reshape(*values.shape[:-2], -1)
+    return np.take_along_axis(values, np.abs(values).argmax(-1, keepdims=True), -1)[..., 0]
 
 
 def store_beams(episodes: Episodes, rows: np.ndarray, response: np.ndarray, powers: np.ndarray) -> None:
@@ -54,14 +65,14 @@ def store_beams(episodes: Episodes, rows: np.ndarray, response: np.ndarray, powe
 
 
 def element_snr_factors(snr_db: float, channels: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The factor on each episode's channels [episodes, slots, taps, antennas] that gives this SNR at one element.
+    """The factor on each episode's channels [episodes, slots, taps, ...] that gives this SNR at one element.
 
-    That SNR is the mean, over the first `lengths` slots and over the elements, of the power summed over the taps.
+    That SNR is the mean, over the first `lengths` slots and the elements at both ends, of the taps' summed power.
     """
     parts = channels.reshape(*channels.shape[:2], -1).view(np.float32)
     is_played = np.arange(channels.shape[1]) < lengths[:, None]
     energy = np.einsum("esk,esk->es", parts, parts).sum(-1, dtype=float, where=is_played)
-    return np.sqrt(10 ** (snr_db / 10) * lengths * channels.shape[-1] / energy)
+    return np.sqrt(10 ** (snr_db / 10) * lengths * prod(channels.shape[3:]) / energy)
 
 
 class Scene(NamedTuple):
@@ -134,6 +145,16 @@ class Simulator(Source):
         """What one thread of the kernel works in."""
         raise NotImplementedError
 
+    @contextmanager
+    def memory(self) -> Iterator[Any]:
+        """Working memory that no other thread uses. It is kept for the next call."""
+        try:
+            memory = self._idle_memory.pop()
+        except IndexError:
+            memory = self.new_memory()
+        yield memory
+        self._idle_memory.append(memory)
+
     def simulate(self, memory: Any, episodes: Episodes, rows: np.ndarray) -> None:
         """Run the kernel on these rows."""
         raise NotImplementedError
@@ -154,11 +175,16 @@ class Simulator(Source):
 
     def truth(self, keys: np.ndarray) -> dict[str, np.ndarray]:
         tracks = self.tracks(keys, self.settings.slots)
-        return {
+        truth = {
             "position_m": tracks[..., [X, Y]].astype(np.float32),
             "azimuth_deg": np.degrees(self.azimuths(tracks)).astype(np.float32),
             "line_of_sight": tracks[..., BLOCKED] == 0,
         }
+        if self.settings.num_ue_antennas > 1:
+            bearings = np.empty(tracks.shape[:2])
+            draw_bearings(keys, user_side(self.settings)["ue_turns_a_slot"], bearings)
+            truth["ue_bearing_deg"] = (360 * (bearings - np.rint(bearings))).astype(np.float32)
+        return truth
 
     def _reported_positions(self, keys: np.ndarray, slots: int) -> np.ndarray:
         """The user's x and y [episodes, slots, 2], with a new error in each slot."""
@@ -169,15 +195,11 @@ class Simulator(Source):
 
     def fill(self, episodes: Episodes, rows: np.ndarray) -> None:
         def work(part: np.ndarray) -> None:
-            try:
-                memory = self._idle_memory.pop()
-            except IndexError:
-                memory = self.new_memory()
-            if self.settings.element_snr_db is None:
-                self.simulate(memory, episodes, part)
-            else:
-                self._simulate_at_element_snr(self.settings.element_snr_db, memory, episodes, part)
-            self._idle_memory.append(memory)
+            with self.memory() as memory:
+                if self.settings.element_snr_db is None:
+                    self.simulate(memory, episodes, part)
+                else:
+                    self._simulate_at_element_snr(self.settings.element_snr_db, memory, episodes, part)
             if self.settings.context:
                 episodes.context[part] = self._reported_positions(episodes.key[part], episodes.gains.shape[1])
 
@@ -185,7 +207,7 @@ class Simulator(Source):
 
     def _simulate_at_element_snr(self, snr_db: float, memory: Any, episodes: Episodes, rows: np.ndarray) -> None:
         """Simulate a few episodes at a time with their channels, and scale each."""
-        episode_bytes = 8 * episodes.gains.shape[1] * (self.taps or 1) * self.settings.num_antennas
+        episode_bytes = 8 * episodes.gains.shape[1] * (self.taps or 1) * prod(self.settings.channel_shape)
         step = max(CHUNK_BYTES // episode_bytes, 1)
         for start in range(0, len(rows), step):
             part = rows[start : start + step]
@@ -197,4 +219,18 @@ class Simulator(Source):
             episodes.best[part] = made.best * factors[:, None] ** 2
             episodes.response[part] = made.response * factors.astype(np.float32)[:, None, None]
             if len(episodes.channels):
-                episodes.channels[part] = made.channels * factors[:, None, None, None]
+                episodes.channels[part] = (made.channels.T * factors).T
+
+
+def user_side(settings: Settings) -> dict[str, float]:
+    """The user's array, as the functions in `kernels.panels` read it from a site's record."""
+    array = settings.ue_array
+    return {
+        "ue_rows": array.rows,
+        "ue_columns": array.columns,
+        "ue_elements": settings.num_ue_antennas,
+        "ue_gain_db": array.element.gain_db,
+        "ue_width": array.element.beamwidth_deg / 360,
+        "ue_floor_db": array.element.floor_db,
+        "ue_turns_a_slot": settings.ue_rotation_dps * settings.slot_ms / 360_000,
+    }

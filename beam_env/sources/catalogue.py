@@ -13,20 +13,22 @@ from beam_env.settings import Settings
 from beam_env.tasks.catalogue import LINK_3GPP
 
 _WIDEBAND: dict[str, Any] = {
-    "supported": {"measurement": ("power", "rsrp")},
+    "supported": {"measurement": ("power", "rsrp", "ideal")},
     "reasons": {"measurement": "a wideband power has no phase"},
 }
 _NO_CONTEXT = (
     "no side information was found in it: a table needs a latitude and a longitude, or trace_columns "
     "context=NAME+NAME; DeepSense needs its unit2_loc; a Recording needs context="
 )
+_GRIDS = ("narrow_beams", "ue_antennas", "ue_beams")  # the data fixes only how many there are
 _CHOSEN = "only make_settings can choose another source"
 COST = SourceCapabilities()
 TR38901 = SourceCapabilities(
     "tr38901",
     "the 3GPP channel",
     "beam_env.sources.tr38901:Tr38901",
-    takes=groups.SIMULATED | groups.SECTOR,
+    takes=groups.SIMULATED | groups.SECTOR | groups.URBAN,
+    is_horizontal=False,
     element=Element(gain_db=8.0, beamwidth_deg=65.0, floor_db=30.0),
     defaults=LINK_3GPP | {
         "antennas": (4, 8), "narrow_beams": (4, 16), "wide_beams": (2, 4), "carrier_ghz": 30.0,
@@ -34,7 +36,7 @@ TR38901 = SourceCapabilities(
     },
     **_WIDEBAND,
 )  # fmt: skip
-SIMULATORS = {"cost": COST, "uma": TR38901, "umi": TR38901}
+SIMULATORS = {"cost": COST, "uma": TR38901, "umi": replace(TR38901, defaults={**TR38901.defaults, "isd_m": 200.0})}
 FUNCTION = SourceCapabilities(
     "function",
     "a channel function",
@@ -43,6 +45,7 @@ FUNCTION = SourceCapabilities(
     reasons={"context": "it returns only the channel; a Recording takes channels with their context"},
     takes=COST.takes - groups.OF_CONTEXT,
     symmetric=False,
+    is_horizontal=False,
 )
 
 _POWERS = SourceCapabilities(
@@ -51,7 +54,7 @@ _POWERS = SourceCapabilities(
     "beam_env.sources.recorded:Powers",
     supported={"probe_codebook": ("narrow",), "measurement": ("power",)},
     reasons=dict.fromkeys(("probe_codebook", "measurement"), "a probe returns what was recorded for that beam"),
-    takes=groups.OF_RECORDINGS,
+    takes=groups.OF_RECORDINGS | groups.USER_BEAMS,
     has_channels=False,
     has_noise=False,
     symmetric=False,
@@ -61,7 +64,8 @@ RECORDED = {
         "rays",
         "recorded channels",
         "beam_env.sources.recorded:Rays",
-        takes=groups.ARRAY | groups.ANY_BEAM | groups.HALF_PLANE | {"traces", "split_seed"},
+        takes=groups.ARRAY | groups.USER_ARRAY | groups.ANY_BEAM | groups.HALF_PLANE | {"traces", "split_seed"},
+        is_horizontal=False,
         symmetric=False,
     ),
     "sweeps": SourceCapabilities(
@@ -81,7 +85,7 @@ RECORDED = {
         name="indices",
         title="recorded beam indices",
         code="beam_env.sources.recorded:Indices",
-        takes=groups.OF_RECORDINGS - {"trace_unit"},
+        takes=_POWERS.takes - {"trace_unit"},
         has_gains=False,
     ),
 }
@@ -137,6 +141,8 @@ def _recorded(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabiliti
     source = _source_of(recording)
     if task.name == "access" and not source.supports("probe_codebook", "narrow"):
         raise InputError(f"{task.title} tries narrow beams, and {recording.name} holds measurements of wide beams only")
+    if recording.user_size > 1 and (task.designs_beams or "beam_pairs" in task.unused):
+        raise InputError(f"{task.title} has an array at one end of the link, and {recording.name} holds both ends")
     if task.designs_beams and not source.has_channels:
         raise InputError(f"{task.title} needs the channel at each element, which {source.title} lacks")
     # The later of these win: what the data fixes, the id's defaults, the recording's own, and how it was read.
@@ -144,7 +150,7 @@ def _recorded(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabiliti
     defaults["context_origin"] = recording.origin
     for name, value in [*task.defaults.items(), *recording.defaults.items(), *reading.items()]:
         in_task = name not in task.unused and value in task.supported.get(name, (value,))
-        if in_task and (name == "narrow_beams" or source.supports(name, value)):
+        if in_task and (name in _GRIDS or source.supports(name, value)):
             defaults[name] = value
     if given.keys() & groups.LINK_BUDGET:
         defaults.pop("element_snr_db", None)
@@ -159,7 +165,7 @@ def _recorded(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabiliti
 def _source_of(recording: Recording) -> SourceCapabilities:
     """What a recording's kind and shape allow."""
     source = RECORDED[recording.kind]
-    if recording.values.ndim == 3:
+    if recording.taps:
         source = replace(source, **_WIDEBAND)
     if isinstance(recording.fixed.get("antennas"), tuple) or "azimuth_deg" in recording.defaults:
         source = _with_sector(source)
@@ -169,7 +175,8 @@ def _source_of(recording: Recording) -> SourceCapabilities:
         source = replace(source, context_values=recording.context.shape[1])
     if recording.origin is not None:
         source = replace(source, takes=source.takes | {"context_origin"})
-    fixed = recording.fixed | ({} if recording.passes is None else {"slots": int(recording.passes.max())})
+    fixed = {"ue_antennas" if source.has_channels else "ue_beams": 1} | recording.fixed
+    fixed |= {} if recording.passes is None else {"slots": int(recording.passes.max())}
     source = _only(source, {name: (value,) for name, value in fixed.items()}, "the data fixes it")
     return replace(source, title=f"{recording.name} ({source.title})", data=recording.checksum, recording=recording)
 

@@ -6,12 +6,21 @@ import numpy as np
 
 from beam_env import codebook
 from beam_env.kernels.arithmetic import LIGHT_MPS
-from beam_env.kernels.channel import UNROLL, Beams, Mobile, base_station_channel, mobile_channel
+from beam_env.kernels.channel import (
+    UNROLL,
+    Arrivals,
+    Beams,
+    Mobile,
+    base_station_channel,
+    both_ends_channel,
+    mobile_channel,
+)
 from beam_env.kernels.compiling import VECTOR_LANES, aligned_zeros, padded, record
 from beam_env.kernels.motion import BLOCKED, HEADING, X, Y, draw_tracks
 from beam_env.kernels.paths import REGION_RADIUS_M, SHADOW_WAVES, Paths, place_cluster, start_episode
 from beam_env.settings import Settings
-from beam_env.sources.base import Episodes, Scene, Simulator
+from beam_env.sources.base import Episodes, Scene, Simulator, user_side
+from beam_env.sources.channels import Beamformer
 
 
 class Geometry(NamedTuple):
@@ -24,7 +33,7 @@ class Geometry(NamedTuple):
 
 
 class Cost(Simulator):
-    """The channel through the base station's beams, for a user with one antenna."""
+    """The channel through the base station's beams."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -50,12 +59,22 @@ class Cost(Simulator):
             group_size=padded(s.scatterers, UNROLL),
             antennas=s.num_antennas,
             first_narrow=first_narrow,
+            **user_side(s),
         )
+        self._beamformer = Beamformer(s) if s.num_ue_antennas > 1 else None
 
     def simulate(self, memory: Any, episodes: Episodes, rows: np.ndarray) -> None:
         paths, beams = memory
-        outputs = episodes.response, episodes.gains, episodes.best, episodes.channels
-        base_station_channel(self._site, paths, beams, rows, episodes.key, *outputs)
+        if self._beamformer is None:
+            outputs = episodes.response, episodes.gains, episodes.best, episodes.channels
+            base_station_channel(self._site, paths, beams, rows, episodes.key, *outputs)
+            return
+        count = paths.gain.shape[1]
+        arrivals = Arrivals(aligned_zeros(count), np.full(count, 0.25, np.float32), aligned_zeros(2, count))
+        for part in self._beamformer.in_parts(rows, 1):
+            channels = np.empty((len(part), episodes.gains.shape[1], 1, *self.settings.channel_shape), np.complex64)
+            both_ends_channel(self._site, paths, beams, arrivals, episodes.key[part], channels)
+            self._beamformer.store(channels, episodes, part)
 
     def draw_tracks(self, keys: np.ndarray, tracks: np.ndarray) -> None:
         draw_tracks(self._site, keys, tracks)

@@ -34,15 +34,14 @@ class Function(Source):
         except ValueError:
             pass  # a compiled function may not state its arguments
         # Every agent must meet the same channel, so the function sees nothing of how it is probed.
-        self._shown = settings.replace(**dict.fromkeys(name for name in PROBING if name not in settings.task.unused))
-        self._shape = settings.slots + settings.delay_slots, settings.num_antennas
+        probing = (name for name in (*PROBING, "beam_pairs") if name not in settings.task.unused)
+        self._shown = settings.replace(**dict.fromkeys(probing))
+        self._shape = settings.slots + settings.delay_slots, *settings.channel_shape
         self._beamformer = Beamformer(settings)
         self._check_function()
 
     def fill(self, episodes: Episodes, rows: np.ndarray) -> None:
-        step = self._beamformer.rows_at_once(1)
-        for start in range(0, len(rows), step):
-            part = rows[start : start + step]
+        for part in self._beamformer.in_parts(rows, 1):
             channels = self._channels(episodes.key[part].view(np.uint64).tolist(), self._shown)
             self._beamformer.write(channels[:, :, None], episodes, part)
 
@@ -55,34 +54,33 @@ class Function(Source):
         return digest.hexdigest()
 
     def _channels(self, keys: list[int], settings: Settings) -> np.ndarray:
-        """The channels [episodes, slots, antennas] for these keys."""
+        """The channels [episodes, slots, *channel_shape] for these keys."""
         channels = np.empty((len(keys), *self._shape), np.complex64)
         for row, key in enumerate(keys):
             returned = self.function(np.random.default_rng(key), settings)
             if not (type(returned) is np.ndarray and returned.shape == self._shape and returned.dtype.kind == "c"):
                 returned = self._converted(returned)
             channels[row] = returned
-        slots, antennas = self._shape
-        label = f"the channel function {self.name}"
-        if not check_channels(label, channels.reshape(-1, antennas), np.full(len(keys), slots)).all():
+        slots, label = self._shape[0], f"the channel function {self.name}"
+        if not check_channels(label, channels.reshape(len(keys) * slots, -1), np.full(len(keys), slots)).all():
             raise InputError(f"{label} returned an episode of only zeros, in which no beam is the best")
         return channels
 
     def _converted(self, returned: Any) -> np.ndarray:
         array = to_numpy(f"what the channel function {self.name} returns", returned)
-        slots, antennas = self._shape
-        if array.dtype.kind != "c" or array.shape not in (self._shape, (slots, *self.settings.array.shape)):
+        if array.dtype.kind != "c" or array.shape not in (self._shape, (*self._shape[:-1], *self.settings.array.shape)):
+            axes = "antennas" if len(self._shape) == 2 else "the user's antennas, antennas"
             raise InputError(
                 f"the channel function {self.name} must return complex numbers of shape [slots + delay_slots, "
-                f"antennas] = [{slots}, {antennas}], not {array.dtype} of shape {array.shape}. Take those sizes from "
-                "its settings, or give the settings slots and antennas"
+                f"{axes}] = {list(self._shape)}, not {array.dtype} of shape {array.shape}. Take those sizes from "
+                "its settings, or give the settings slots and antennas, and ue_antennas if the user has several"
             )
         return array.reshape(self._shape)
 
     def _repeatable_channels(self, keys: list[int], settings: Settings) -> np.ndarray:
         """The channels for these keys. They are made twice, and refused if they differ."""
         channels = self._channels(keys, settings)
-        largest = np.abs(channels).max((1, 2), keepdims=True)
+        largest = np.abs(channels).max(tuple(range(1, channels.ndim)), keepdims=True)
         if (np.abs(channels - self._channels(keys, settings)) > 1e-4 * largest).any():
             raise InputError(
                 f"the channel function {self.name} gives another channel each time, so agents could not be compared "

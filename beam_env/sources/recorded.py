@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from beam_env import codebook
-from beam_env.blas import product
+from beam_env.array import size_of
 from beam_env.errors import InputError, check_whole
 from beam_env.kernels.draws import derive
 from beam_env.positions import to_degrees, to_metres
 from beam_env.recording import Recording
 from beam_env.settings import SPLITS, Settings
 from beam_env.sources import splits
-from beam_env.sources.base import ChosenEpisodes, Episodes, Source, store_beams
+from beam_env.sources.base import ChosenEpisodes, Episodes, Source, store_beams, through_user_beams
 from beam_env.sources.channels import Beamformer
 
 FEWEST_BLOCKS = 4
@@ -104,7 +103,7 @@ class Recorded(Source):
     @staticmethod
     def narrow_powers(settings: Settings, values: np.ndarray) -> np.ndarray:
         """The narrow beams' powers [..., N] in some of the recording's values."""
-        return values
+        return through_user_beams(settings, values.reshape(*values.shape[:-1], -1, settings.num_ue_beams))
 
     def part(self, seed: int, numbers: np.ndarray, defaults: dict[str, Any]) -> Recording:
         """Some episodes of a seed as a recording of their own, with these defaults."""
@@ -145,21 +144,19 @@ class Rays(Recorded):
 
     @staticmethod
     def taps_of(settings: Settings) -> int | None:
-        values = settings.source.recording.values
-        return values.shape[1] if values.ndim == 3 else None
+        return settings.source.recording.taps
 
     @staticmethod
     def narrow_powers(settings: Settings, values: np.ndarray) -> np.ndarray:
-        powers = np.abs(product(values, codebook.weights(settings, "narrow"))) ** 2
-        return powers.sum(1) if values.ndim == 3 else powers
+        beamformer = Beamformer(settings)
+        pairs = beamformer.responses(values.reshape(len(values), -1, *settings.channel_shape))
+        return through_user_beams(settings, (np.abs(pairs[:, :, beamformer.first_narrow :]) ** 2).sum(1))
 
     def write(self, slots: np.ndarray, episodes: Episodes, rows: np.ndarray) -> None:
-        step = self._beamformer.rows_at_once(self.taps or 1)
-        for start in range(0, len(rows), step):
-            channels = self.recording.values[slots[start : start + step]]
-            self._beamformer.write(
-                channels if self.taps else channels[:, :, None], episodes, rows[start : start + step]
-            )
+        for part in self._beamformer.in_parts(np.arange(len(rows)), self.taps or 1):
+            channels = self.recording.values[slots[part]]
+            channels = channels.reshape(*channels.shape[:2], -1, *self.settings.channel_shape)
+            self._beamformer.write(channels, episodes, rows[part])
 
 
 class Sweeps(Recorded):
@@ -183,4 +180,5 @@ class Indices(Powers):
 
     @staticmethod
     def narrow_powers(settings: Settings, values: np.ndarray) -> np.ndarray:
-        return (values == np.arange(settings.num_narrow)).astype(np.float32)
+        pairs = np.arange(size_of(settings.narrow_beams) * settings.num_ue_beams)
+        return Powers.narrow_powers(settings, (values == pairs).astype(np.float32))

@@ -14,7 +14,7 @@ from beam_env.settings import Settings
 from beam_env.sources.base import Episodes
 from beam_env.tasks.base import Task, box
 
-FIRST_SWEEP = 16  # the probes that slot 1 may always take
+FIRST_SWEEP = 16  # the probes that slot 1 may always take; with beam pairs, on each of the user's beams
 
 
 def observation_space(settings: Settings) -> spaces.Box:
@@ -68,7 +68,9 @@ class Align(Task):
 
     @staticmethod
     def first_slot_allowance(settings: Settings) -> int:
-        return max(FIRST_SWEEP, settings.num_wide) if settings.source.has_array else settings.probe_beams
+        if not settings.source.has_array:
+            return settings.probe_beams
+        return max(FIRST_SWEEP, settings.num_wide) * settings.pairs_per_beam
 
     @staticmethod
     def first_slots(settings: Mapping[str, Any], lengths: np.ndarray) -> dict[str, Any]:

@@ -42,11 +42,14 @@ class Task:
             fixed_probes=settings.fixed_probes,
             constant_modulus=settings.constant_modulus,
             phase_step=2 * np.pi / 2**settings.phase_bits if settings.phase_bits else 0.0,
-            adds_noise=settings.source.has_noise,
+            adds_noise=settings.adds_noise,
             has_level=settings.source.has_level,
             has_phase=settings.measurement == "complex",
             rsrp=settings.measurement == "rsrp",
             differential=settings.measurement == "rsrp" and self.differential,
+            rsrp_error_db=settings.rsrp_error_db,
+            rsrp_step_db=settings.rsrp_step_db,
+            report_beams=settings.report_beams or self.received.shape[1],
         )
         ids = codebook.book(settings).ids
         self.inputs = (self.rules, ids, episodes.key, episodes.response, self.cursor, self.received)

@@ -1,6 +1,6 @@
 """The environments' ids."""
 
-from beam_env.capabilities import OF_DESIGN, TaskCapabilities
+from beam_env.capabilities import OF_DESIGN, USER_ARRAY, TaskCapabilities
 from beam_env.errors import unknown
 from beam_env.settings import FIRST_PROBES, NO_WINDOWS
 
@@ -30,9 +30,13 @@ TASKS = {
                 "serve_codebook",
                 "phase_bits",
                 *OF_DESIGN,
+                *USER_ARRAY,
+                "ue_rotation_dps",
+                "rsrp_step_db",
+                "report_beams",
             }
         ),
-        supported={"probe_codebook": ("narrow", "hierarchical"), "measurement": ("power", "rsrp")},
+        supported={"probe_codebook": ("narrow", "hierarchical"), "measurement": ("power", "rsrp", "ideal")},
         reasons={"probe_codebook": "the mobile settles on a narrow beam", "measurement": "a try reports no phase"},
         defaults={"slots": 200, "probe_codebook": "narrow", "measurement": "power"},
         environment="BeamAccess",
@@ -46,6 +50,8 @@ TASKS = {
         DESIGN,
         "beam_env.tasks.design:Design",
         unused=frozenset({"warmup_slots"}),
+        supported={"ue_panels": (1,), "ue_antennas": (1,), "beam_pairs": (False,)},
+        reasons=dict.fromkeys(("ue_panels", "ue_antennas", "beam_pairs"), "its reward is for a user with one antenna"),
         environment="BeamDesign",
         designs_beams=True,
         also_ranks=ALIGN,

@@ -28,7 +28,7 @@ from beam_env.fields import options_of
 MOST_POINTS = 100
 TRACKERS = ("bayes-tracker", "neural-tracker")
 FINER = 4  # the beams of their finer codebook, for each element
-MOST_NARROW_BEAMS = options_of(Settings)["narrow_beams"].metadata["high"]
+MOST_FINER_BEAMS = 1_024  # with more, they would take long
 
 
 class _Curve(NamedTuple):
@@ -173,7 +173,7 @@ def _built_in(config: BoardConfig, asked: list[Entry], settings: Settings) -> li
             entries.append(Entry(name))
             if has_wide_track and (SHIPPED / f"{name}-wide.safetensors").exists():
                 entries.append(Entry(name, env={"probe_codebook": "wide"}, label=f"{name} (wide)"))
-            if other_id and has_wide_track and name in TRACKERS and FINER * settings.num_antennas <= MOST_NARROW_BEAMS:
+            if other_id and has_wide_track and name in TRACKERS and FINER * settings.num_antennas <= MOST_FINER_BEAMS:
                 beams = FINER * settings.num_antennas
                 entries.append(Entry(name, env={"narrow_beams": beams}, label=f"{name} ({beams} beams)"))
     return entries

@@ -61,6 +61,8 @@ def ranked_like(result: Result, reference: Result) -> Result:
     facts["ranked_as"] |= {name: board[name] for name in (*OWN_SETTINGS, "constant_modulus")}
     if board["phase_bits"]:
         facts["unranked"] = "the phases of a codebook agent's served beams are not rounded"
+    if board.get("sites") and any(own[name] != board[name] for name in OWN_SETTINGS):
+        facts["unranked"] = "with sites, other narrow beams attach the users to other sectors"
     gain = result.gain
     if result.mrt_gain is None or reference.mrt_gain is None:
         facts.setdefault("outdated", "its result has no mrt_gain")

@@ -16,6 +16,7 @@ import numpy as np
 from beam_align.experiments.scoring.evaluation import served_mrt_gain, served_snr_db
 from beam_align.experiments.scoring.results import Result
 from beam_env import make_settings
+from beam_env.capabilities import OF_RSRP
 from beam_env.files import write_whole
 from beam_env.link import Link
 from beam_env.settings import PROBING
@@ -51,7 +52,7 @@ def facts(name: str) -> dict[str, Any]:
 
 def _played_again(facts: Mapping[str, Any], episodes: int) -> Labels:
     """The labels of a result's episodes."""
-    without_effect = (*PROBING, "fixed_probes", "phase_bits", "measurement")
+    without_effect = (*PROBING, "fixed_probes", "phase_bits", "measurement", *OF_RSRP)
     settings = {name: value for name, value in facts["settings"].items() if name not in without_effect}
     return _labels(json.dumps([facts["env_id"], episodes, facts["seed"], settings], sort_keys=True))
 
@@ -60,11 +61,11 @@ def _played_again(facts: Mapping[str, Any], episodes: int) -> Labels:
 def _labels(key: str) -> Labels:
     env_id, episodes, seed, settings = json.loads(key)
     played = make_settings(env_id, **settings)
-    link = Link(played, episodes, played.source.has_channels)
+    link = Link(played, episodes, played.has_mrt_gain)
     link.seed(link.all_rows, [seed] * episodes, link.all_rows)
     link.generate_episodes(link.all_rows)
     gains = np.sort(link.episodes.gains[:, played.delay_slots :])[..., ::-1]
-    return Labels(gains, link.best_snr_db(), link.codebook_share() if played.source.has_channels else None)
+    return Labels(gains, link.best_snr_db(), link.codebook_share() if played.has_mrt_gain else None)
 
 
 def load(name: str, episodes: int | None = None) -> Result:

@@ -11,7 +11,7 @@ from beam_env.sources.recorded import split_sizes
 
 DRAWN_SLOTS = 2_000
 DRAWN_DB = 30.0
-SHOWN_SETTINGS = ("narrow_beams", "antennas", "slots", "probe_cost")
+SHOWN_SETTINGS = ("narrow_beams", "antennas", "ue_beams", "slots", "probe_cost")
 
 
 def describe(settings: Settings) -> tuple[dict[str, Any], str]:

@@ -6,8 +6,9 @@ from typing import Any
 
 from beam_align.experiments import records
 from beam_env import SCENARIOS, InputError, make_settings
-from beam_env.capabilities import LINK_BUDGET, OF_CONTEXT, OF_RECORDINGS, READING
-from beam_env.settings import CHANNELS, FIRST_PROBES, NO_WINDOWS, PROBING, read_keywords
+from beam_env.capabilities import LINK_BUDGET, OF_CONTEXT, OF_RECORDINGS, OF_RSRP, READING
+from beam_env.setting_values import CHANNELS
+from beam_env.settings import FIRST_PROBES, NO_WINDOWS, PROBING, read_keywords
 from beam_env.sources.readers.opening import open_recording
 
 
@@ -32,7 +33,7 @@ def with_source(stored: dict[str, Any], data: str | None, given: dict[str, Any],
             f"{path} was trained on a Recording that was held in memory. Give it again: as traces=recording in "
             "Python or, once it is saved, as --env.traces=FILE.npz"
         )
-    affects_reading = READING | {"narrow_beams", "zenith_deg", "azimuth_deg", "context"}
+    affects_reading = READING | {"narrow_beams", "ue_beams", "zenith_deg", "azimuth_deg", "context"}
     reading = read_keywords({name: value for name, value in stored.items() if name in affects_reading})
 
     def checksum_of(file: Path) -> str:
@@ -77,6 +78,12 @@ def _replaced_by(given: dict[str, Any]) -> set[str]:
         replaced.update({"channel", "position_noise_m"})
     if "context" in given and not given["context"]:
         replaced.update(OF_CONTEXT)
+    if values.get("measurement", "rsrp") != "rsrp":
+        replaced.update(OF_RSRP)
+    if "sites" in values:
+        replaced.add("radius_m")
+    elif "sites" in given:
+        replaced.add("isd_m")
     if any(name in given and given[name] is None for name in NO_WINDOWS):
         replaced.update(NO_WINDOWS)
     return replaced

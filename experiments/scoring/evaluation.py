@@ -54,9 +54,9 @@ def score(
     """Play an agent, and keep what it earned in every slot."""
     settings, agent = played_settings(loaded, split), loaded.agent
     numbers, units, trajectories = choose_episodes(loaded, settings, episodes, seed)
-    has_channels = settings.source.has_channels
+    has_mrt = settings.has_mrt_gain
     state_bytes = np.dtype(agent.state_fields()).itemsize if isinstance(agent, BuiltIn) else 0
-    rows = max(1, min(BATCH_ROWS, BATCH_BYTES // (row_bytes(settings, has_channels) + state_bytes)))
+    rows = max(1, min(BATCH_ROWS, BATCH_BYTES // (row_bytes(settings, has_mrt) + state_bytes)))
     rows = rows if batch_size is None else check_whole("batch_size", batch_size, 1)
     gain, snr_db, mrt_gain = np.full((3, len(numbers), settings.slots), np.nan, np.float32)
     probes, rank = np.zeros(gain.shape, np.int32), np.full(gain.shape, -1, np.int16)
@@ -67,11 +67,11 @@ def score(
         for start in range(0, len(numbers), rows):
             batch = slice(start, start + rows)
             if envs is None or envs.num_envs != len(numbers[batch]):
-                envs = make_batch(shown, len(numbers[batch]), has_channels)
+                envs = make_batch(shown, len(numbers[batch]), has_mrt)
             playing = agent.reading(envs.link.task.best_actions) if loaded.spec.privileged else agent
             _play_batch(envs, playing, seed, numbers[batch], gain[batch], probes[batch], rank[batch])
             snr_db[batch] = served_snr_db(envs.link.best_snr_db(), gain[batch])
-            if has_channels:
+            if has_mrt:
                 mrt_gain[batch] = served_mrt_gain(envs.link.codebook_share(), gain[batch])
             check_budget(loaded.name, loaded.budget, settings, probes[batch])
             bar.update(envs.num_envs)
@@ -91,7 +91,7 @@ def score(
     played = np.s_[:, : int((~np.isnan(gain)).any(0).sum())]
     snrs = snr_db[played] if settings.source.has_noise else None
     ranks = rank[played] if rank.max() >= 0 else None
-    return Result(facts, gain[played], probes[played], snrs, ranks, units, mrt_gain[played] if has_channels else None)
+    return Result(facts, gain[played], probes[played], snrs, ranks, units, mrt_gain[played] if has_mrt else None)
 
 
 def served_snr_db(best_snr_db: np.ndarray, gain: np.ndarray) -> np.ndarray:

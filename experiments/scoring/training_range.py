@@ -7,7 +7,7 @@ import numpy as np
 
 from beam_env import Settings
 from beam_env.capabilities import OF_CONTEXT, OF_RECORDINGS
-from beam_env.settings import FIRST_PROBES
+from beam_env.settings import FIRST_PROBES, NO_WINDOWS
 
 ANY = None
 USED, IGNORED = "used", "ignored"  # the context, by an agent that can read it; weights trained without it ignore it
@@ -34,6 +34,12 @@ COVERED_IF_VARIED: dict[str, dict[str, Any]] = {
     },
     "rsrp-tracker": {"fixed_probes": ANY, "delay_slots": (0, 8), "slots": (1, 20)},
 }
+# Besides those, with `varied` since the 3GPP channel has had these settings.
+_ANY_SETUP = dict.fromkeys(("measurement", "report_beams"), ANY) | {
+    "rsrp_error_db": (0, 6), "rsrp_step_db": (0.5, 4), "sites": (7, 7), "isd_m": (200, 200), "polarisations": (1, 2),
+    "ue_antennas": (4, 4), "ue_beams": (4, 4), "ue_panels": (1, 2), "ue_rotation_dps": (-150, 150),
+}  # fmt: skip
+_COVERED_SETUPS = {"rsrp-mlp": _ANY_SETUP, "rsrp-tracker": _ANY_SETUP | dict.fromkeys(NO_WINDOWS, (0, 4))}
 
 
 def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
@@ -50,6 +56,7 @@ def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
     covered = {"slots": (1, trained["slots"])} | ALWAYS_COVERED.get(facts["agent"], {})
     if training["recipe"].get("varied"):
         covered |= COVERED_IF_VARIED.get(facts["agent"], {})
+        covered |= _COVERED_SETUPS.get(facts["agent"], {}) if "sites" in trained else {}
     if played.get("fixed_probes") != trained.get("fixed_probes", False):
         covered |= dict.fromkeys(FIRST_PROBES, ANY)  # fixed probes are recorded as a list, even the default ones
     names = []
@@ -78,4 +85,4 @@ def training_note(names: list[str]) -> str:
 
 
 def _within(value: Any, limits: tuple[float, float] | None) -> bool:
-    return limits is ANY or bool(limits[0] <= np.min(value) and np.max(value) <= limits[1])
+    return limits is ANY or (value is not None and bool(limits[0] <= np.min(value) and np.max(value) <= limits[1]))

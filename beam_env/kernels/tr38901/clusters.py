@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from beam_env.kernels.arithmetic import LIGHT_MPS
+from beam_env.kernels.arithmetic import LIGHT_MPS, LN_10
 from beam_env.kernels.compiling import kernel
-from beam_env.kernels.draws import CLUSTER, derive, phasor, uniform
-from beam_env.kernels.tr38901.large_scale import LN_10, normal_pair
+from beam_env.kernels.draws import CLUSTER, derive, normal_pair, phasor, uniform
 from beam_env.kernels.tr38901.state import AOA, AOD, ASA, ASD, DS, ZOA, ZOD, ZSA, ZSD, K
-from beam_env.kernels.tr38901.user import direct_path
+from beam_env.kernels.tr38901.user import STREET_HEIGHT_M, direct_path
 
 DELAY, SHADOWING, DEPARTURE, ARRIVAL, SIGNS = range(5)  # the draws of one cluster
 
@@ -29,12 +28,13 @@ def draw_clusters(key: int, site: Any, condition: Any, ground_m: float, state: A
         for angle in range(4):
             for cluster in range(state.clusters - 1, -1, -1):
                 state.angles[angle, cluster] -= state.angles[angle, 0]
-    offset_deg = condition.zod_deg - condition.zod_scale * max(ground_m, condition.zod_from_m) ** condition.zod_exponent
+    scale = condition.zod_scale * 10 ** (condition.zod_per_m * (state.user_height_m - STREET_HEIGHT_M))
+    offset_deg = condition.zod_deg - scale * max(ground_m, condition.zod_from_m) ** condition.zod_exponent
     for cluster in range(state.clusters):
         state.angles[AOD, cluster] += azimuth
         state.angles[AOA, cluster] += azimuth + 0.5
         state.angles[ZOD, cluster] = _fold(state.angles[ZOD, cluster] + zenith + offset_deg / 360)
-        state.angles[ZOA, cluster] = _fold(state.angles[ZOA, cluster] + 0.5 - zenith)
+        state.angles[ZOA, cluster] = _fold(state.angles[ZOA, cluster] + 0.5 - (0.25 if state.indoor else zenith))
         _place_image(cluster, state)
 
 

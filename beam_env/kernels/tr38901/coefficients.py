@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from beam_env.kernels.arithmetic import multiply_add
 from beam_env.kernels.compiling import VECTOR_LANES, kernel
 from beam_env.kernels.draws import phasor
-from beam_env.kernels.tr38901.lanes import Complex, fused, load, repeat, store, wrap
-from beam_env.kernels.tr38901.large_scale import LN_10
+from beam_env.kernels.panels import element_amplitude, hear_paths
+from beam_env.kernels.tr38901.lanes import Complex, fused, load, plus, repeat, store, times, wrap
 from beam_env.kernels.tr38901.state import AMPLITUDE, AOD, AZIMUTH, DIRECT, PHASE, RAYS, ZENITH, ZOD
+from beam_env.kernels.tr38901.user import TURN
 
 WEAKEST = 10**-2.5  # step 6 leaves out clusters that are more than 25 dB below the strongest
 COLUMNS_AT_ONCE = 4
@@ -33,19 +33,59 @@ def update_taps(site: Any, direct_amplitude: float, state: Any) -> None:
 
 
 @kernel
-def sum_rays(site: Any, state: Any, elements: np.ndarray) -> None:
-    """Fill elements [antennas + 3, 2, TAP_LANES] with equation 7.5-22, without the element's peak gain."""
+def update_arrivals(along: float, state: Any) -> None:
+    """Give each tap the zenith and the azimuth from which its cluster reaches the user, at this progress."""
+    for tap in range(state.taps):
+        cluster = state.tap_cluster[tap]
+        ahead, left, up = state.image[0, cluster] - along, state.image[1, cluster], state.image[2, cluster]
+        state.tap_arrival[0, tap] = np.arctan2(np.sqrt(ahead * ahead + left * left), up) / TURN
+        state.tap_arrival[1, tap] = np.arctan2(left, ahead) / TURN + state.heading
+
+
+@kernel
+def sum_rays(site: Any, bearing: float, state: Any, elements: np.ndarray) -> None:
+    """Fill `Memory.elements` with equation 7.5-22, without the elements' peak gains."""
     rays = RAYS + state.line_of_sight
     for first in range(0, state.taps, VECTOR_LANES):
         _update_rays(state, rays, first)
         _make_waves(site, state, rays)
-        for row in range(site.rows):
+        if site.polarisations == 1 and site.ue_elements == 1:
+            _sum_rows(site, state, rays, first, elements[0, 0])
+        else:
+            _sum_at_each_receiver(site, bearing, state, rays, first, elements)
+
+
+@kernel
+def _sum_at_each_receiver(site: Any, bearing: float, state: Any, rays: int, first: int, elements: np.ndarray) -> None:
+    """Sum the listed rays once for each of the user's elements and each pair of polarisations."""
+    for ray in range(rays):
+        _put(state.leaving, ray, _get(state.at_row, ray))
+        zenith = load(state.tap_arrival, (0, first)) + load(state.arrival_turns, (0, ray, first))
+        azimuth = load(state.tap_arrival, (1, first)) + load(state.arrival_turns, (1, ray, first))
+        _put(state.arrival, ray, (wrap(zenith), azimuth))
+    listed = rays * VECTOR_LANES
+    for receiver in range(site.ue_elements):
+        hear_paths(site, receiver, bearing, state.arrival[1, :listed], state.arrival[0], state.heard)
+        for pair in range(len(elements)):
             for ray in range(rays):
-                wave = _get(state.at_row, ray)
-                _put(state.at_column, ray, wave)
-                _put(state.at_row, ray, _times(wave, _get(state.row_step, ray)))
-            for column in range(0, site.columns, COLUMNS_AT_ONCE):
-                _sum_columns(state, rays, first, elements, row * site.columns + column)
+                wave = times(_get(state.leaving, ray), _get(state.heard, ray))
+                if site.polarisations > 1:
+                    factor = load(state.polarised, (pair, 0, ray, first)), load(state.polarised, (pair, 1, ray, first))
+                    wave = times(wave, factor)
+                _put(state.at_row, ray, wave)
+            _sum_rows(site, state, rays, first, elements[pair, receiver])
+
+
+@kernel
+def _sum_rows(site: Any, state: Any, rays: int, first: int, elements: np.ndarray) -> None:
+    """Sum the rays in `at_row` at every element of the base station, into elements [antennas + 3, 2, TAP_LANES]."""
+    for row in range(site.rows):
+        for ray in range(rays):
+            wave = _get(state.at_row, ray)
+            _put(state.at_column, ray, wave)
+            _put(state.at_row, ray, times(wave, _get(state.row_step, ray)))
+        for column in range(0, site.columns, COLUMNS_AT_ONCE):
+            _sum_columns(state, rays, first, elements, row * site.columns + column)
 
 
 @kernel
@@ -73,7 +113,7 @@ def _make_waves(site: Any, state: Any, rays: int) -> None:
     curvature, floor_db = np.float32(12 / site.element_width**2), np.float32(site.element_floor_db)
     for n in range(rays * VECTOR_LANES):
         azimuth, zenith = state.block[AZIMUTH, n], abs(state.block[ZENITH, n])
-        amplitude = state.block[AMPLITUDE, n] * _element(curvature, floor_db, azimuth, zenith)
+        amplitude = state.block[AMPLITUDE, n] * element_amplitude(curvature, floor_db, azimuth, zenith)
         cos, sin = phasor(state.block[PHASE, n])
         state.at_row[0, n], state.at_row[1, n] = amplitude * cos, amplitude * sin
         cos, sin = phasor(zenith)
@@ -82,29 +122,15 @@ def _make_waves(site: Any, state: Any, rays: int) -> None:
 
 
 @kernel
-def _element(curvature: np.float32, floor_db: np.float32, azimuth: np.float32, zenith: np.float32) -> np.float32:
-    """The element's amplitude over its peak, 10^(-loss / 20), to 1e-6: a series for its 8th root, squared thrice."""
-    f = np.float32
-    tilt = zenith - f(0.25)
-    loss_db = min(curvature * multiply_add(azimuth, azimuth, tilt * tilt), floor_db)
-    x = loss_db * f(-LN_10 / 20 / 8)
-    root = multiply_add(x, multiply_add(x, multiply_add(x, multiply_add(x, 1 / 5040, 1 / 720), 1 / 120), 1 / 24), 1 / 6)
-    root = multiply_add(x, multiply_add(x, multiply_add(x, root, 1 / 2), 1), 1)
-    root *= root
-    root *= root
-    return root * root
-
-
-@kernel
 def _sum_columns(state: Any, rays: int, first: int, elements: np.ndarray, element: int) -> None:
     """Sum the rays at four elements side by side. The next row overwrites any sums past this row's end."""
     a = b = c = d = (repeat(0), repeat(0))
     for ray in range(rays):
         term, step = _get(state.at_column, ray), _get(state.column_step, ray)
-        a, term = _plus(a, term), _times(term, step)
-        b, term = _plus(b, term), _times(term, step)
-        c, term = _plus(c, term), _times(term, step)
-        d, term = _plus(d, term), _times(term, step)
+        a, term = plus(a, term), times(term, step)
+        b, term = plus(b, term), times(term, step)
+        c, term = plus(c, term), times(term, step)
+        d, term = plus(d, term), times(term, step)
         _put(state.at_column, ray, term)
     for column, total in enumerate((a, b, c, d)):
         store(elements, (element + column, 0, first), total[0])
@@ -120,13 +146,3 @@ def _get(waves: np.ndarray, ray: int) -> Complex:
 def _put(waves: np.ndarray, ray: int, number: Complex) -> None:
     store(waves, (0, ray * VECTOR_LANES), number[0])
     store(waves, (1, ray * VECTOR_LANES), number[1])
-
-
-@kernel
-def _plus(a: Complex, b: Complex) -> Complex:
-    return a[0] + b[0], a[1] + b[1]
-
-
-@kernel
-def _times(a: Complex, b: Complex) -> Complex:
-    return fused(a[0], b[0], -a[1] * b[1]), fused(a[0], b[1], a[1] * b[0])

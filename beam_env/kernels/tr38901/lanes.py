@@ -1,4 +1,4 @@
-"""Sixteen float32 numbers that a kernel adds or multiplies at once, in the processor's vector registers.
+"""The float32 numbers that a kernel adds or multiplies at once, in one of the processor's vector registers.
 
 The compiler vectorises long, plain loops by itself, but it does not keep a block of sums in registers. Loops written
 with these functions do. A processor with narrower registers takes several instructions for each.
@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from beam_env.kernels.compiling import VECTOR_LANES
+from beam_env.kernels.compiling import VECTOR_LANES, kernel
 
 Complex = tuple[Any, Any]  # lanes of real and of imaginary parts; their own type exists only inside kernels
 _VECTOR = ir.VectorType(ir.FloatType(), VECTOR_LANES)
@@ -108,3 +108,15 @@ def _define(operation: Any, operands: int, instruction: str) -> None:
 _define(operator.add, 2, "fadd")
 _define(operator.mul, 2, "fmul")
 _define(operator.neg, 1, "fneg")
+
+
+@kernel
+def plus(a: Complex, b: Complex) -> Complex:
+    """a + b, in complex arithmetic."""
+    return a[0] + b[0], a[1] + b[1]
+
+
+@kernel
+def times(a: Complex, b: Complex) -> Complex:
+    """a * b, in complex arithmetic."""
+    return fused(a[0], b[0], -a[1] * b[1]), fused(a[0], b[1], a[1] * b[0])

@@ -100,7 +100,7 @@ class Table:
         for column in columns:
             if any(text[0].isalpha() for text in self.sample_texts(column)[:1]):
                 cells[column] = pc.replace_substring_regex(
-                    cells[column], r"(?i)^\s*(?:beam|ssb|tx|b)[ _#-]*(\d+)\D*$", r"\1"
+                    cells[column], r"(?i)^\s*(?:beam|ssb|tx|rx|b)[ _#-]*(\d+)\D*$", r"\1"
                 )
         values = self.numbers(Batch(batch.lines, cells), columns)
         values = np.where(values > -99, values, NO_BEAM)

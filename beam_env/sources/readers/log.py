@@ -1,6 +1,7 @@
 """A user's own table of beam powers or of best beams, wide or long."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,13 +17,14 @@ from beam_env.sources.readers.passes import BY_GAPS, by_appearance, changes, fro
 from beam_env.sources.readers.refusals import Rows
 from beam_env.sources.readers.roles import Roles, find_roles
 from beam_env.sources.readers.units import check_only_powers, linear_powers
-from beam_env.user_arrays import SPLIT_WORDS, check_size
+from beam_env.user_arrays import SPLIT_WORDS, check_size, fixed_beams
 
 
-def read(table: Table, options: Options, positions: np.ndarray | None = None) -> Recording:
+def read(table: Table, options: Options, positions: np.ndarray | None = None, user_beams: int = 1) -> Recording:
     """The powers if the table has them, and otherwise the best beams: pass by pass, in the order of time.
 
-    `positions` is the latitude and the longitude [rows, 2] of each row, if they come from other files.
+    `positions` is the latitude and the longitude [rows, 2] of each row, if they come from other files. With
+    `user_beams`, the columns of powers are those of beam pairs.
     """
     roles = find_roles(table, options)
     rows, labels = _load(table, roles)
@@ -34,6 +36,9 @@ def read(table: Table, options: Options, positions: np.ndarray | None = None) ->
         check_only_powers(table.path, rows["power"], "add a header")
     _sort(rows, rows.get("time"))
     reading: dict[str, Any] = {"layout": "a row for each slot, and a column for each beam", "notes": []}
+    user_beams *= roles.user_beams
+    if roles.ue_beam:
+        options, user_beams = _number_pairs(table, roles, rows, options)
     starts = _slot_starts(table, roles, rows, reading)
     if not roles.powers:
         refusals.check_best_beams(table, roles, rows)
@@ -44,8 +49,10 @@ def read(table: Table, options: Options, positions: np.ndarray | None = None) ->
     else:
         refusals.check_one_cell(table, roles, rows)
         slots = starts.cumsum(dtype=np.int32) - 1
-        values = _linear(table, roles, rows, slots if len(roles.beams) == 1 else None, options, reading)
-        if roles.beams:
+        values = _linear(
+            table, roles, rows, slots if len(roles.powers) == len(roles.beams) == 1 else None, options, reading
+        )
+        if "beam" in rows:
             values = _by_beam(table, roles, rows, slots, values, options, reading)
         else:
             options.allow(f"{table.path}, which has a column for each beam", "trace_unit", "trace_columns")
@@ -62,7 +69,31 @@ def read(table: Table, options: Options, positions: np.ndarray | None = None) ->
     parts = {"split": rows.get("split"), "reading": reading}
     if "context" in rows:
         parts |= context.from_columns(rows["context"], context_names, lambda row: table.place(rows["lines"][row]))
-    return from_passes(table.path, values, count, passes, labels, **parts)
+    return from_passes(table.path, values, count, passes, labels, user_beams, **parts)
+
+
+def _number_pairs(table: Table, roles: Roles, rows: Rows, options: Options) -> tuple[Options, int]:
+    """Put the numbers of pairs in the place of the rows' beams. Returns the options for those numbers, and U."""
+    user_beam, is_wide = rows["ue_beam"], not roles.beams
+    beams = np.arange(len(roles.powers))[None] if is_wide else rows["beam"]
+    if (unnamed := (user_beam[:, 0] == NO_BEAM) & (beams != NO_BEAM).any(-1) & _has_power(rows)).any():
+        raise InputError(
+            f"{table.place(rows['lines'][unnamed.argmax()], roles.ue_beam[0])}: the user's beam is missing"
+        )
+    count = options.narrow_beams or (None if roles.powers else USUAL_BEAMS)
+    stated = options.trace_first_index
+    first, count = (0, beams.shape[1]) if is_wide else _numbering(table, beams, count, stated, len(np.unique(beams)))
+    user_first, user_count = _numbering(
+        table, user_beam, options.ue_beams, stated, len(np.unique(user_beam)), "ue_beams"
+    )
+    fixed_beams(table.path, count, user_count)  # which refuses too many
+    is_named = (beams != NO_BEAM) & (user_beam != NO_BEAM)
+    rows["beam"] = np.where(is_named, (beams - first) * user_count + user_beam - user_first, NO_BEAM).astype(np.int32)
+    return replace(options, narrow_beams=count * user_count, trace_first_index=0), user_count
+
+
+def _has_power(rows: Rows) -> Any:
+    return "power" not in rows or ~np.isnan(rows["power"]).all(-1)
 
 
 def _first_known(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -82,11 +113,13 @@ def _load(table: Table, roles: Roles) -> tuple[Rows, list[str]]:
         parsers["power"] = partial(table.numbers, columns=roles.powers)
     if roles.beams:
         parsers["beam"] = partial(table.beams, columns=roles.beams)
+    if roles.ue_beam:
+        parsers["ue_beam"] = partial(table.beams, columns=roles.ue_beam)
     if roles.context:
         parsers["context"] = partial(table.numbers, columns=roles.context)
     if roles.time:
         parsers["time"] = Clock(table, roles.time)
-    rows = table.load({*labels, *roles.powers, *roles.beams, *roles.time, *roles.context}, parsers)
+    rows = table.load({*labels, *roles.powers, *roles.beams, *roles.ue_beam, *roles.time, *roles.context}, parsers)
     lines = rows["lines"]
     if roles.time:
         rows["time"] = parsers["time"].finish(rows["time"])
@@ -159,7 +192,6 @@ def _slot_starts(table: Table, roles: Roles, rows: Rows, reading: dict[str, Any]
     """Flags of the rows that start a slot. Rows with a best beam and its power lose the power."""
     if len(roles.beams) == len(roles.powers) == 1:
         columns = rows["pass"], rows.get("time"), rows["beam"][:, 0]
-        refusals.check_beam_pairs(table, roles)
         if found := sweeps.sweep_starts(*columns):
             starts, reading["sweeps_from"] = found
             return starts
@@ -172,6 +204,12 @@ def _slot_starts(table: Table, roles: Roles, rows: Rows, reading: dict[str, Any]
         if "power" not in roles.named:
             roles.ignored += roles.powers
             roles.powers = []
+    has_row_for_each_user_beam = roles.ue_beam and len(roles.powers) > 1
+    if has_row_for_each_user_beam and (
+        found := sweeps.sweep_starts(rows["pass"], rows.get("time"), rows["ue_beam"][:, 0])
+    ):
+        starts, reading["sweeps_from"] = found
+        return starts
     inside = ~changes(rows["pass"])
     if "time" in rows and (repeats := inside & ~changes(rows["time"])).any():
         if "time" in roles.named or not rows["pass"].any() or (repeats != inside).any():
@@ -221,14 +259,18 @@ def _by_beam(
     if options.narrow_beams is None and longest < count:
         reading["notes"].append("the highest beam listed is taken as the last (narrow_beams)")
     layout = "slot and beam" if beams.shape[1] == 1 else "slot, with pairs of a beam and a power"
+    if roles.ue_beam:
+        layout = "slot and beam pair" if beams.shape[1] == 1 else "slot and beam of the user"
     reading |= {"layout": f"a row for each {layout}", "first_index": first}
     return matrix
 
 
-def _numbering(table: Table, beams: np.ndarray, count: int | None, first: int | None, most: int = 0) -> tuple[int, int]:
+def _numbering(
+    table: Table, beams: np.ndarray, count: int | None, first: int | None, most: int = 0, setting: str = "narrow_beams"
+) -> tuple[int, int]:
     """The first beam's number, and the count of beams. Unless it is given, the highest number is the last beam.
 
-    `most` is the most beams that one slot lists.
+    `most` is the most beams that one slot lists, and `setting` is the one that gives the count.
     """
     high = int(beams.max())
     low = int(beams.min(where=beams != NO_BEAM, initial=high))
@@ -240,13 +282,13 @@ def _numbering(table: Table, beams: np.ndarray, count: int | None, first: int | 
     fitting = [start for start in counts if start <= low and high < start + counts[start]]
     span = f"{table.path}: beams from {low} to {high}"
     if not fitting:
-        raise LayoutError(f"{span} do not fit {count or high} beams; check narrow_beams and trace_first_index")
+        raise LayoutError(f"{span} do not fit {count or high} beams; check {setting} and trace_first_index")
     if len(fitting) > 1:
-        raise LayoutError(f"{span} could be counted from 0 or from 1; set trace_first_index, and check narrow_beams")
+        raise LayoutError(f"{span} could be counted from 0 or from 1; set trace_first_index, and check {setting}")
     first = fitting[0]
     if count is None and 2 * (seen := np.count_nonzero(np.unique(beams) != NO_BEAM)) < counts[first]:
         raise LayoutError(
-            f"{table.path} lists only {seen} beams, with numbers up to {high}; set narrow_beams if the others exist "
+            f"{table.path} lists only {seen} beams, with numbers up to {high}; set {setting} if the others exist "
             "and were never heard, or number the beams without holes"
         )
     return first, counts[first]

@@ -1,7 +1,8 @@
-"""MATLAB files: wide-beam sweeps in the layout of Ma et al. and Dou et al., or one matrix of powers."""
+"""MATLAB files: wide-beam sweeps in the layout of Ma et al. and Dou et al., or one array of powers."""
 
 import math
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from beam_env.errors import InputError
 from beam_env.matlab_files import read_variables, variable_shapes
 from beam_env.recording import Recording
 from beam_env.settings import Settings
-from beam_env.sources.readers.options import BEAM_PAIRS, LayoutError, Options
+from beam_env.sources.readers.options import LayoutError, Options
 from beam_env.sources.readers.units import IMPOSSIBLE_DB, check_only_powers
 from beam_env.user_arrays import check_size
 
@@ -91,33 +92,56 @@ def _read_file(file: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read_matrix(path: Path, shapes: dict[str, tuple[int, ...]], options: Options) -> Recording:
-    """The only real matrix, or the one named as the power. Vectors with an entry for each slot are further columns."""
+    """The only real matrix, or the one named as the power. Vectors with an entry for each slot are further columns.
+
+    With `ue_beams`, it is the only array of three axes.
+    """
     from beam_env.sources.readers import log, tables  # pyarrow takes time to load
 
-    arrays = _variables(path, [name for name, shape in shapes.items() if len(shape) <= 2])
+    user_beams = options.ue_beams or 1
+    axes = 2 if user_beams == 1 else 3
+    arrays = _variables(path, [name for name, shape in shapes.items() if len(shape) <= axes])
     real = {name: array for name, array in arrays.items() if array.dtype.kind in "fiu"}
-    matrices = [name for name, array in real.items() if array.ndim == 2 and min(array.shape) > 1]
+    matrices = [name for name, array in real.items() if array.ndim == axes and min(array.shape) > 1]
     chosen = [name for name in matrices if options.trace_columns.get("power", name) == name]
     if len(chosen) != 1:
         every = ", ".join(f"{name} ({'x'.join(map(str, shape))})" for name, shape in shapes.items()) or "none"
         advice = "; choose one with trace_columns power=NAME" if matrices else ""
-        if any(len(shape) > 2 for shape in shapes.values()):
-            advice += f". A third axis may count episodes. If it counts receive beams, these are {BEAM_PAIRS}"
-        raise LayoutError(f"{path} must hold one real matrix of powers [slots, beams], and has: {every}{advice}")
-    name, matrix = chosen[0], real[chosen[0]]
-    rows, columns = matrix.shape
-    if options.narrow_beams is None and columns > rows:
-        readings = f"{rows} slots of {columns} beams, or {columns} slots of {rows} beams"
-        raise LayoutError(f"{path}: {name} could be {readings}; set narrow_beams")
-    if options.narrow_beams == rows != columns:
-        matrix = matrix.T
+        if axes == 2 and any(len(shape) > 2 for shape in shapes.values()):
+            advice += ". A third axis may count episodes. If it counts the user's beams, set narrow_beams and ue_beams"
+        wanted = "matrix of powers [slots, beams]" if axes == 2 else "array of powers by slot, beam and the user's beam"
+        raise LayoutError(f"{path} must hold one real {wanted}, and has: {every}{advice}")
+    name = chosen[0]
+    matrix = (_by_slot if axes == 2 else _pairs_by_slot)(f"{path}: {name}", real[name], options)
     if "power" not in options.trace_columns:
         check_only_powers(f"{path}, {name}", matrix, f"remove it, or set trace_columns to power={name} if it is one")
     vectors = {key: array.ravel() for key, array in real.items() if array.size == len(matrix) in array.shape}
     table = tables.from_arrays(path, vectors | {f"{name}[{beam}]": powers for beam, powers in enumerate(matrix.T)})
-    recording = log.read(table, replace(options, trace_columns=options.trace_columns | {"power": name}))
+    recording = log.read(
+        table, replace(options, trace_columns=options.trace_columns | {"power": name}), None, user_beams
+    )
     recording.reading["ignored_columns"] += [other for other in shapes if other not in (*vectors, name)]
     return recording
+
+
+def _by_slot(label: str, matrix: np.ndarray, options: Options) -> np.ndarray:
+    """The matrix with a row for each slot."""
+    rows, columns = matrix.shape
+    if options.narrow_beams is None and columns > rows:
+        readings = f"{rows} slots of {columns} beams, or {columns} slots of {rows} beams"
+        raise LayoutError(f"{label} could be {readings}; set narrow_beams")
+    return matrix.T if options.narrow_beams == rows != columns else matrix
+
+
+def _pairs_by_slot(label: str, cube: np.ndarray, options: Options) -> np.ndarray:
+    """[slots, pairs] from three axes in any order, which `narrow_beams` and `ue_beams` tell apart by their lengths."""
+    wanted, shape = (options.narrow_beams, options.ue_beams), "x".join(map(str, cube.shape))
+    orders = [order for order in permutations(range(3)) if cube.transpose(order).shape[1:] == wanted]
+    if len(orders) > 1:
+        raise LayoutError(f"{label} is {shape}, so the lengths do not say which axis is which")
+    if not orders:
+        raise LayoutError(f"{label} is {shape}; set narrow_beams and ue_beams to the lengths of two of its axes")
+    return cube.transpose(orders[0]).reshape(-1, math.prod(cube.transpose(orders[0]).shape[1:]))
 
 
 def _variables(file: Path, names: list[str]) -> dict[str, np.ndarray]:

@@ -40,11 +40,11 @@ def open_recording(given: Mapping[str, Any]) -> Recording:
     if not path.exists():
         raise InputError(f"traces: there is no file or folder {path}")
     files = files_of(path)
-    beams = None if given.get("narrow_beams") is None else int(np.prod(given["narrow_beams"]))
+    beams, ue_beams = (given.get(name) and int(np.prod(given[name])) for name in ("narrow_beams", "ue_beams"))
     sector = tuple(given.get(name, getattr(Settings, name)) for name in ("zenith_deg", "azimuth_deg"))
     columns = dict(given.get("trace_columns") or ())
     context = bool(given.get("context"))
-    options = Options(given.get("trace_unit"), given.get("trace_first_index"), columns, sector, context)
+    options = Options(given.get("trace_unit"), given.get("trace_first_index"), columns, sector, context, ue_beams)
     watched = files + [partner for file in files for partner in (passes_file(file), positions_file(file)) if partner]
     key = path, [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in watched], options
     for old_key, old_beams, recording in tuple(_recent):

@@ -6,7 +6,6 @@ from beam_env.errors import InputError
 
 NONE = "none"  # in `trace_columns`: no column has this role
 USUAL_BEAMS = 64  # of a file that holds only best beams, unless `narrow_beams` is set
-BEAM_PAIRS = "beam pairs, and the user's end of the link is not modelled yet; keep one power for each transmit beam"
 
 
 class LayoutError(InputError):
@@ -22,6 +21,7 @@ class Options:
     trace_columns: dict[str, str]  # the name of each role's column
     sector: tuple[tuple[float, float], ...]  # `zenith_deg` and `azimuth_deg`
     context: bool  # whether to look for side information; if not, a fault in it cannot keep a file from being read
+    ue_beams: int | None = None
     narrow_beams: int | None = None
 
     def allow(self, content: str, *names: str) -> None:

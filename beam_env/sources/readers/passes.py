@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from beam_env.recording import Recording
+from beam_env.user_arrays import fixed_beams
 
 GAP_STEPS = 20
 BY_GAPS = f"gaps of over {GAP_STEPS} usual steps"
@@ -32,16 +33,22 @@ def by_appearance(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def from_passes(
-    path: Path, values: np.ndarray, beams: int, passes: np.ndarray, names: Sequence[str] = (), **parts: Any
+    path: Path,
+    values: np.ndarray,
+    beams: int,
+    passes: np.ndarray,
+    names: Sequence[str] = (),
+    user_beams: int = 1,
+    **parts: Any,
 ) -> Recording:
     """A recording of linear powers [slots, beams], or of best beams [slots] with -1 where nothing was heard.
 
     `passes` has the number of each slot's pass, which is also its name unless `names` has one for that number.
-    The slots of a pass follow each other.
+    The slots of a pass follow each other. With `user_beams`, the values are those of pairs, and `beams` counts them.
     """
     starts = np.flatnonzero(changes(passes))
     parts["names"] = [names[number] if names else f"{number:.15g}" for number in passes[starts].tolist()]
-    parts |= {"path": path, "fixed": {"narrow_beams": beams}}
+    parts |= {"path": path, "fixed": fixed_beams(path, beams // user_beams, user_beams)}
     lengths = np.diff(starts, append=len(passes))
     if values.ndim == 1:
         return Recording.from_rows("indices", values[:, None].astype(np.int16), lengths, **parts)

@@ -8,7 +8,7 @@ from beam_env.sources.readers import names
 from beam_env.sources.readers.cells import SAMPLE_ROWS, Labels, Table
 from beam_env.sources.readers.clock import DAY_S, NO_TIME, cell_kind
 from beam_env.sources.readers.names import families, says, words
-from beam_env.sources.readers.options import BEAM_PAIRS, LayoutError
+from beam_env.sources.readers.options import LayoutError
 from beam_env.sources.readers.passes import GAP_STEPS, by_appearance, changes
 from beam_env.sources.readers.roles import Roles
 from beam_env.sources.readers.sweeps import turn_starts
@@ -19,34 +19,17 @@ FEWEST_SLOTS = 20  # fewer show no pattern
 
 def repeated(table: Table, roles: Roles, lines: np.ndarray, problem: str) -> LayoutError:
     """The error for two rows that cannot both be in one pass."""
-    receiving = [column for column in roles.ignored if names.is_receive_beam(table.names[column])]
-    if roles.beams and roles.powers and any(len(table.sample_texts(column)) > 1 for column in receiving):
-        return LayoutError(f"{table.path}: its rows are {BEAM_PAIRS}")
     own = "".join(f"{table.names[column]}+" for column in roles.passes)
     return LayoutError(
         f"{table.place(lines.min())} and {table.place(lines.max())} {problem}. Set trace_columns to pass={own}NAME for "
-        "a column that tells their users apart, to power=NAME if they are beams of one sweep, or to time=NAME for a "
-        f"finer time{NO_TIME}. Unused columns: {table.spell(roles.ignored) or 'none'}"
+        "a column that tells their users apart, to power=NAME if they are beams of one sweep, to ue_beam=NAME if "
+        f"they are the user's beams, or to time=NAME for a finer time{NO_TIME}. Unused columns: {table.spell(roles.ignored) or 'none'}"
     )
-
-
-def check_beam_pairs(table: Table, roles: Roles) -> None:
-    """Refuse a long table that goes through the user's beams for each transmit beam, or the other way round."""
-    for column in roles.ignored:
-        if names.is_receive_beam(table.names[column]) and names.is_beam(table.names[roles.beams[0]]):
-            transmit, receive = table.sample_numbers([*roles.beams, column]).T
-            restarts = np.diff(transmit, prepend=np.inf) < 0
-            receive_inside = (changes(receive) & ~changes(transmit)).mean() > 0.45
-            transmit_inside = (
-                restarts.mean() <= 0.25 and (changes(receive) == restarts)[1:].all() and restarts[1:].any()
-            )
-            if receive_inside or (transmit_inside and not roles.time):
-                raise LayoutError(f"{table.path}: its rows are {BEAM_PAIRS}")
 
 
 def check_wide(table: Table, roles: Roles, rows: Rows, powers: np.ndarray) -> None:
     """Refuse numbered columns that may be receivers, ranks or losses."""
-    if "power" in roles.named or not any(table.names):
+    if "power" in roles.named or roles.user_beams > 1 or not any(table.names):
         return
     pattern = next(family.pattern for family in families(table.names) if family.columns == roles.powers)
     of_beams = bool(words(pattern) & names.BEAM)

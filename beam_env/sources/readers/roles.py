@@ -1,18 +1,19 @@
 """Which columns of a table hold the pass, the time, the beam and the power."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from beam_env.errors import InputError
-from beam_env.settings import ROLES
+from beam_env.setting_values import ROLES
 from beam_env.sources.readers import names
 from beam_env.sources.readers.cells import Table
 from beam_env.sources.readers.clock import cell_kind
 from beam_env.sources.readers.context import position_columns
 from beam_env.sources.readers.names import Family, columns_named, families, plain, power_rank, says, words
-from beam_env.sources.readers.options import BEAM_PAIRS, NONE, LayoutError, Options
+from beam_env.sources.readers.options import NONE, LayoutError, Options
+from beam_env.sources.readers.pairs import pair_columns, user_beam_column
 
 
 @dataclass
@@ -32,13 +33,14 @@ class Roles:
     context: list[int]
     ignored: list[int]  # the columns that have no role, and a position that was only recognised
     cells: list[int]  # those of them that name a base station's cell
+    ue_beam: list[int] = field(default_factory=list)  # the one that names the user's beam of each row, if any
+    user_beams: int = 1  # if the powers are a column for each pair: how many of the user's beams they go through
 
     @property
     def columns(self) -> dict[str, list[int]]:
         """The columns of each role, by its name in `trace_columns`."""
-        return dict(
-            zip(ROLES, (self.passes, self.time, self.beams, self.powers, self.split, self.context), strict=True)
-        )
+        found = self.passes, self.time, self.beams, self.ue_beam, self.powers, self.split, self.context
+        return dict(zip(ROLES, found, strict=True))
 
 
 def find_roles(table: Table, options: Options) -> Roles:
@@ -50,7 +52,8 @@ def find_roles(table: Table, options: Options) -> Roles:
     named = _named(table, options)
     taken = {column for columns in named.values() for column in columns}
     free = ["" if column in taken else name for column, name in enumerate(table.names)]
-    beams, powers = _beams_and_powers(table, free, named)
+    pairs = None if named.keys() & {"beam", "ue_beam", "power"} else pair_columns(table, free)
+    beams, powers = ([], pairs[0]) if pairs else _beams_and_powers(table, free, named)
     free = ["" if column in {*beams, *powers} else name for column, name in enumerate(free)]
     passes = named["pass"] if "pass" in named else _passes(table, free)
     time = named["time"] if "time" in named else _time(table, free)
@@ -60,11 +63,17 @@ def find_roles(table: Table, options: Options) -> Roles:
     context = named.get("context", [])
     if options.context and "context" not in named:
         context = position_columns(table.path, free)
-    ignored = sorted(set(range(len(free))) - {*passes, *time, *beams, *powers, *split, *named.get("context", [])})
+    ue_beam = named.get("ue_beam", [])
+    if powers and not pairs and "ue_beam" not in named:
+        ue_beam = user_beam_column(table, free, beams, passes + time, bool(time))
+    if len(ue_beam) > 1:
+        raise InputError(f"{table.path}: the user's beam must be one column, not {table.spell(ue_beam)}")
+    used = {*passes, *time, *beams, *ue_beam, *powers, *split, *named.get("context", [])}
+    ignored = sorted(set(range(len(free))) - used)
     cells = [column for column in ignored if says(free[column], names.CELL, names.ID | names.RADIO | {"physical"})]
-    return Roles(
-        frozenset(named), passes, time, beams, powers, split, context, ignored, [] if "pass" in named else cells
-    )
+    cells = [] if "pass" in named else cells
+    user_beams = pairs[1] if pairs else 1
+    return Roles(frozenset(named), passes, time, beams, powers, split, context, ignored, cells, ue_beam, user_beams)
 
 
 def _named(table: Table, options: Options) -> dict[str, list[int]]:
@@ -148,8 +157,6 @@ def _surest(table: Table, role: str, choices: list[str], ranks: list[int | None]
     best = [place for place, rank in enumerate(ranks) if rank == lowest]
     if len(best) > 1:
         first, second = (choices[place] for place in best[:2])
-        if "*" in first and re.search(r"\d", first) and {"rx"} < words(first) & {"rx", "tx", *names.BEAM}:
-            raise LayoutError(f"{table.path}: columns such as {first} are {BEAM_PAIRS}")
         raise LayoutError(
             f"{table.path}: {first} and {second} could both be the {role}; set trace_columns to {role}={first} or "
             f"{role}={second}{more}"

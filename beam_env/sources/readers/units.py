@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beam_env.array import MOST_BEAMS
 from beam_env.errors import InputError
 from beam_env.sources.readers.options import LayoutError
-from beam_env.user_arrays import MOST_RECORDED_BEAMS
 
 FAINT_DB = 2.0  # no beam sweep in dB stays within this of 0 dB
 IMPOSSIBLE_DB = 200.0  # nor does one go beyond this
@@ -97,7 +97,7 @@ def _only_unit(path: object, values: np.ndarray, stated: Stated) -> tuple[str, s
     if low < -FAINT_DB and (high <= 0 or (usual & (values > low) & (values < 0)).any()):
         return "db", f"values lie below -{FAINT_DB:g}"
     largest = np.fmax.reduce(values, axis=None)
-    if stated.unnamed and low >= -1 and 1 < largest <= MOST_RECORDED_BEAMS and not (values > np.floor(values)).any():
+    if stated.unnamed and low >= -1 and 1 < largest <= MOST_BEAMS and not (values > np.floor(values)).any():
         raise LayoutError(
             f"{path}: whole numbers from {low:g} to {largest:g} with no unit could be powers, or the indices of best "
             "beams; for powers set trace_unit to 'db' or 'linear', and for indices give one column of them, in time "
