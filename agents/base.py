@@ -118,7 +118,7 @@ class BuiltIn:
         return {name: value for name, value in self.user_probing.items() if name != "rounds"}
 
     def wide_sweep(self, settings: Settings, name: str) -> Probing:
-        """This probe codebook, with its wide beams as the first probes: with `beam_pairs`, on every beam of the user."""
+        """This probe codebook, with its wide beams as the first probes: with `beam_pairs`, on all the user's."""
         if settings.pairs_per_beam == 1 or self.user_probing.keys() & FIRST_PROBES:
             return {"probe_codebook": name}
         wide_pairs = codebook.book(settings, name).level(settings.wide_beams)

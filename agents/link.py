@@ -20,9 +20,9 @@ def measure(channels: Any, beams: Any, settings: Settings) -> Tensor:
     `constant_modulus` and `phase_bits` have been applied. A beam of zeros is not measured, and gives 0.
 
     The result is [..., beams], over the noise's amplitude, in the precision of the channels. It equals
-    `signal * 10 ** (level_db / 20)` of `read_align`: y for `measurement="complex"`, |y| for `"power"`, |y| without noise
-    for `"ideal"`, and |y| as a report holds it for `"rsrp"`. Gradients pass through all rounding as if there were none
-    (straight through). A user with several antennas hears each beam through its best beam for it or, with
+    `signal * 10 ** (level_db / 20)` of `read_align`: y for `measurement="complex"`, |y| for `"power"`, |y| without
+    noise for `"ideal"`, and |y| as a report holds it for `"rsrp"`. Gradients pass through all rounding as if there were
+    none (straight through). A user with several antennas hears each beam through its best beam for it or, with
     `beam_pairs`, through each of its beams in turn.
 
     Args:

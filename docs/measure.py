@@ -4,6 +4,7 @@ python docs/measure.py deepsense FOLDER   the .npy files of DeepSense 6G
 python docs/measure.py position FOLDER    the same, with the vehicle's position (an hour on one core)
 python docs/measure.py curve FOLDER       G_N against the position's error; its runs are kept in this folder, and reused
 python docs/measure.py design FOLDER      the agents of BeamDesign-v0; their runs are kept in this folder, and reused
+python docs/measure.py calibration .      3GPP's large-scale calibration; it takes no input
 python docs/measure.py sweeps FOLDER      the MATLAB files of Dou et al.
 python docs/measure.py rays FILE          the output of examples/sionna_street.py
 python docs/measure.py speed FILE         the output of `beam-align bench --full --json`
@@ -24,7 +25,7 @@ from beam_align.experiments import Result, evaluate, leaderboard, load_result, t
 from beam_align.experiments.report import plots
 from beam_align.experiments.scoring.intervals import Bootstrap
 from beam_align.experiments.scoring.metrics import METRICS
-from beam_env import ACCESS, DESIGN, Recording, make_settings
+from beam_env import ACCESS, ALIGN_3GPP, DESIGN, Recording, dataset, make_settings
 
 FILE = Path(__file__).with_name("measured.json")
 TIMED_AGENTS = ("power-ratio", "bayes-tracker", "ca-lstm", "ppo", "neural-tracker", "learned-probes")
@@ -38,6 +39,14 @@ POSITION_ERRORS_M = (0, 0.5, 1, 2, 3, 5, 7, 10)
 MORAIS_TOP1 = {
     "position-knn": (0.495, 0.458, 0.289, 0.452, 0.401),
     "position-mlp": (0.556, 0.489, 0.311, 0.431, 0.437),
+}
+PERCENTILES = (5, 25, 50, 75, 95)
+# The medians of the companies' curves in 3GPP's R1-165974, in dB: the coupling gain, and the geometry SIR.
+CALIBRATION = {
+    ("uma", 6): ((-150.1, -133.5, -119.9, -105.8, -86.0), (-1.0, 3.0, 8.6, 16.4, 25.6)),
+    ("uma", 30): ((-171.8, -154.1, -139.6, -122.9, -101.7), (-0.9, 3.0, 8.6, 16.4, 25.6)),
+    ("umi", 6): ((-141.9, -125.0, -111.5, -95.7, -74.7), (-1.7, 2.1, 7.4, 15.0, 24.9)),
+    ("umi", 30): ((-164.2, -146.3, -131.6, -113.2, -89.2), (-1.6, 2.2, 7.5, 15.1, 25.0)),
 }
 Tables = dict[str, list[list[str]]]
 
@@ -201,6 +210,28 @@ def design(runs: Path) -> Tables:
     }
 
 
+def calibration(_: Path) -> Tables:
+    """Our distributions over 100,000 users, beside 3GPP's percentiles."""
+    truths = {
+        (channel, ghz): dataset(ALIGN_3GPP, 100_000, scenario="calibration", channel=channel, carrier_ghz=ghz).truth
+        for channel, ghz in CALIBRATION
+    }
+    lines = [["ours (3GPP's), in dB", *(f"{percent}%" for percent in PERCENTILES)]]
+    shares = np.linspace(0.002, 0.998, 250)
+    for part, (key, label) in enumerate(
+        {"coupling_gain_db": "Coupling gain", "geometry_sir_db": "Geometry SIR"}.items()
+    ):
+        with plots.new_plot(f"{label} (dB)", "CDF") as axes:
+            for number, ((channel, ghz), published) in enumerate(CALIBRATION.items()):
+                name, values, style = f"UM{channel[2]}, {ghz} GHz", truths[channel, ghz][key], plots.line_style(number)
+                plots.add_to_legend(axes.plot(np.quantile(values, shares), shares, **style | {"marker": ""})[0], name)
+                axes.plot(published[part], np.divide(PERCENTILES, 100), **style | {"ls": ""})
+                cells = zip(np.percentile(values, PERCENTILES), published[part], strict=True)
+                lines.append([f"{label}, {name}", *(f"{ours:.1f} ({theirs})" for ours, theirs in cells)])
+        plots.save(axes, FIGURES / f"{label.lower().replace(' ', '-')}.png")
+    return {"large_scale": lines}
+
+
 def sweeps(folder: Path) -> Tables:
     """Agents with 16 probes on recorded sweeps."""
     agents = {"matched-filter": evaluate, "bayes-wide": evaluate, "ca-lstm": _trained, "neural-tracker": _trained}
@@ -236,7 +267,7 @@ def speed(file: Path) -> Tables:
 
 
 if __name__ == "__main__":
-    makers = {maker.__name__: maker for maker in (deepsense, position, curve, design, sweeps, rays, speed)}
+    makers = {maker.__name__: maker for maker in (deepsense, position, curve, design, calibration, sweeps, rays, speed)}
     measured = makers[sys.argv[1]](Path(sys.argv[2]))
     kept = json.loads(FILE.read_bytes()) if FILE.exists() else {}
     FILE.write_text(json.dumps(kept | measured, indent=1) + "\n")

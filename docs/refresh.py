@@ -33,7 +33,7 @@ API = {
     "beam_env.observation": (
         "read_align AlignObservation read_access AccessObservation align_action read_design design_action nearest"
     ),
-    "beam_env.codebook": "weights patterns first_probes book Codebook",
+    "beam_env.codebook": "weights user_weights patterns first_probes book Codebook",
     "beam_env.matched_filter": "MatchedFilter",
     "beam_env.encoding": "BeamEncoding",
     "beam_env.wrappers": "Encoded EncodedVector",

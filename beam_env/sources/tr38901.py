@@ -138,8 +138,8 @@ def _checked_scenario(settings: Settings) -> tables.Scenario:
     scenario = tables.SCENARIOS[settings.channel](settings.carrier_ghz)
     if settings.sites and settings.isd_m <= 2 * scenario.inner_m:
         raise InputError(
-            f"isd_m is {settings.isd_m:g}, but channel={settings.channel!r} needs more than {2 * scenario.inner_m:g} m, "
-            "twice the distance of its nearest user"
+            f"isd_m is {settings.isd_m:g}, but channel={settings.channel!r} needs more than "
+            f"{2 * scenario.inner_m:g} m, twice the distance of its nearest user"
         )
     if not scenario.inner_m < settings.radius_m <= tables.FURTHEST_M:
         raise InputError(

@@ -144,6 +144,8 @@ def one_path(rng: np.random.Generator, settings: Settings) -> np.ndarray:
 
 
 def _needed_settings(agent: str) -> dict[str, Any]:
+    if agent == "two-stage":
+        return {"ue_antennas": 4, "ue_beams": 4, "beam_pairs": True}
     return {"context": True} if agent.startswith("position") else {}
 
 
@@ -183,12 +185,20 @@ def training(agent: str, folder: Path, env_id: str = ALIGN) -> Stepper:
     return run
 
 
-def sionna_channel(rows: int) -> Stepper:
-    """Slots of Sionna's TR 38.901 urban macrocell for the array of BeamAlign3GPP-v0, with a new user every 10 slots."""
+def sionna_channel(rows: int, dense_urban: bool = False) -> Stepper:
+    """Slots of Sionna's TR 38.901 urban macrocell for our arrays, with a new user every 10 slots.
+
+    It makes the channel of one link, and neither applies beams nor chooses among sites.
+    """
     from sionna.phy.channel import gen_single_sector_topology
     from sionna.phy.channel.tr38901 import PanelArray, UMa
 
     base, user = PanelArray(4, 8, "single", "V", "38.901", 30e9), PanelArray(1, 1, "single", "V", "omni", 30e9)
+    if dense_urban:
+        base, user = (
+            PanelArray(4, 8, "dual", "cross", "38.901", 30e9),
+            PanelArray(1, 4, "dual", "VH", "38.901", 30e9, num_cols=2),
+        )
     model = UMa(30e9, "low", user, base, "downlink")
 
     def run() -> int:
@@ -262,6 +272,10 @@ def _cases(full: bool, folder: Path) -> Iterator[Case]:
         ALIGN_3GPP: {"env_id": ALIGN_3GPP},
         "umi": {"channel": "umi"},
         "bm-case1": {"env_id": ALIGN_3GPP, "scenario": "bm-case1"},
+        "dense-urban": {"env_id": ALIGN_3GPP, "scenario": "dense-urban"},
+        "dense-urban with beam_pairs": {"env_id": ALIGN_3GPP, "scenario": "dense-urban", "beam_pairs": True},
+        "19 sites, 80% indoors": {"env_id": ALIGN_3GPP, "sites": 19, "indoor": 0.8},
+        "cost with 4 antennas at the user": {"ue_antennas": 4, "ue_beams": 4},
         "uma with 8x16 antennas": {"env_id": ALIGN_3GPP, "antennas": (8, 16), "narrow_beams": (8, 16)},
         **{f"{name} with element_snr_db": {"channel": name, "element_snr_db": 0} for name in ("cost", "uma")},
         **{f"{name} codebook": {"probe_codebook": name} for name in ("wide", "narrow", "hierarchical")},
@@ -281,6 +295,7 @@ def _cases(full: bool, folder: Path) -> Iterator[Case]:
     yield from _log_cases(folder)
     if find_spec("sionna") and find_spec("sionna.phy"):
         yield "Sionna TR 38.901, batch of 256", partial(sionna_channel, 256)
+        yield "Sionna TR 38.901 with the arrays of dense-urban, batch of 16", partial(sionna_channel, 16, True)
     yield from _agent_cases(folder, ALIGN)
     yield from _agent_cases(folder, ACCESS, f" in {ACCESS}", slots=12, warmup_slots=2)
     yield from _agent_cases(folder, ALIGN_3GPP, f" in {ALIGN_3GPP}")

@@ -46,6 +46,15 @@ ON_STANDING = ("ucb", "thompson", "bayes-tracker")
 CASES = ("bm-case1", "bm-case1-8", "bm-case2")
 ON_SET_B = ("oracle", "strongest", "matched-filter", *RSRP)
 DELAYS = (1, 2, 4, 8)
+CASE_1_EPISODES = 16_384
+# The kinds of report in dense-urban-case1, by their labels.
+REPORTS: dict[str, dict[str, Any]] = {
+    **{f"steps of {step} dB": {"rsrp_step_db": step} for step in (1, 2, 4)},
+    **{f"an error of {error} dB": {"rsrp_error_db": error} for error in (1, 2, 4)},
+    **{f"the {beams} strongest": {"report_beams": beams} for beams in (8, 4, 2)},
+}
+TURNING: dict[str, Any] = {"scenario": "dense-urban", "beam_pairs": True, "ue_rotation_dps": 50}
+ON_PAIRS = ("exhaustive", "two-stage", "two-level", "hold", "neighbour-search", "ucb", "thompson", "rsrp-tracker")
 BUDGETS_3GPP = (4, 8)
 FINE_TUNING = {"steps": 400, "lr": 0.003}
 SHORT_STEPS = 350  # with these, the fast recipe takes cnn-lstm to where the paper's recipe ends
@@ -66,7 +75,13 @@ SHIPPED_PLANS = {
     "brnn-lstm-access": Plan("brnn-lstm", ACCESS),
     "rsrp-interpolation": Plan("rsrp-interpolation", ALIGN_3GPP),
     "rsrp-mlp": Plan("rsrp-mlp", ALIGN_3GPP, options={"steps": 20_000, "varied": True}),
-    "rsrp-tracker": Plan("rsrp-tracker", ALIGN_3GPP, options={"steps": 8_000, "varied": True}),
+    "rsrp-tracker": Plan("rsrp-tracker", ALIGN_3GPP, options={"steps": 12_000, "varied": True}),
+    "rsrp-tracker-pairs": Plan(
+        "rsrp-tracker",
+        ALIGN_3GPP,
+        {"scenario": "dense-urban", "beam_pairs": True},
+        {"steps": 2_000, "batch_size": 32, "varied": True},
+    ),
     "position-mlp": Plan("position-mlp", env={"context": True}),
 }
 
@@ -98,7 +113,7 @@ def _trained() -> Iterator[tuple[str, str, Plan, str | None, str | None]]:
     """For each training: its study's name, its own name, its plan, its row's label, and the study that it repeats."""
     for name, plan in SHIPPED_PLANS.items():
         label: str | None = f"{plan.agent} (wide)" if "probe_codebook" in plan.env else plan.agent
-        if "context" in plan.env:  # all rows of a board share that setting
+        if plan.env.keys() & {"context", "scenario"}:  # all rows of a board share those settings
             label = None
         yield f"{name}-3gpp" if plan.env_id == ALIGN_3GPP else name, name, plan, label, None
     rows = {name: Plan(name) for name in (*PUBLISHED, *ADAPTIVE, "recurrent-ppo", "dqn") if name not in SHIPPED_PLANS}
@@ -165,7 +180,19 @@ def studies() -> dict[str, Study]:
     for delay in DELAYS:
         found[f"exhaustive.delay{delay}"] = found["exhaustive-3gpp"].but(delay_slots=delay)
         found[f"rsrp-tracker.delay{delay}"] = found["rsrp-tracker-3gpp"].but(delay_slots=delay, fixed_probes=True)
-    return found
+    return found | _dense_urban(found)
+
+
+def _dense_urban(known: dict[str, Study]) -> dict[str, Study]:
+    """The studies of the dense urban scenarios."""
+    found = {"rsrp-tracker-pairs-3gpp": known["rsrp-tracker-pairs-3gpp"].but(SCENARIO_EPISODES, **TURNING)}
+    for name in ON_PAIRS[:-1]:
+        found[f"{name}.pairs"] = Study(name, None, ALIGN_3GPP, TURNING, episodes=SCENARIO_EPISODES)
+    for name in ON_SET_B[1:]:
+        found[f"{name}.dense1"] = known[f"{name}-3gpp"].but(CASE_1_EPISODES, scenario="dense-urban-case1")
+    for label, report in REPORTS.items():
+        found[f"rsrp-mlp.{label}"] = found["rsrp-mlp.dense1"].but(CASE_1_EPISODES, measurement="rsrp", **report)
+    return found | {f"{name}.dense2": known[f"{name}-3gpp"].but(scenario="dense-urban-case2") for name in RSRP[1:]}
 
 
 def retrain(runs: Path) -> tuple[dict[str, Path], list[str]]:

@@ -26,7 +26,7 @@ def all_tables(found: Findings) -> dict[str, Lines]:
     makers = [
         headline, calibration, replication, attention, claims, recipes, by_recipe, refinement, fine_tuned, posterior,
         trackers, learned_probes, margins, access, generalisation, arrays, beam_prediction, closed_loop, delays,
-        windows, classical, standing,
+        windows, classical, standing, dense_case1, dense_reports, dense_case2, beam_pairs,
     ]  # fmt: skip
     return {maker.__name__: maker(found) for maker in makers}
 
@@ -129,6 +129,42 @@ def beam_prediction(found: Findings) -> Lines:
     lines = [["scenario", "agent", *KPI_NAMES]]
     for case, agent in product(studies.CASES, studies.ON_SET_B[1:]):
         lines.append([case, agent, *_kpis(found.results[f"{agent}.{case}"])])
+    return lines
+
+
+def dense_case1(found: Findings) -> Lines:
+    """Spatial beam prediction in the dense urban set-up."""
+    lines = [[agent, *_kpis(found.results[f"{agent}.dense1"])] for agent in studies.ON_SET_B[1:]]
+    return [["agent", *KPI_NAMES], *lines]
+
+
+def dense_reports(found: Findings) -> Lines:
+    """The same with the kinds of report."""
+    lines = [["report", "Top-1", "within 1 dB", "RSRP difference, dB"]]
+    for label, name in {"ideal": "dense1", **{label: label for label in studies.REPORTS}}.items():
+        metrics, top1 = found.results[f"rsrp-mlp.{name}"].metrics, found.draws(f"rsrp-mlp.{name}", "top1").interval()
+        lines.append([label, f"{top1:.3f}", f"{metrics['within_1db']:.3f}", f"{metrics['loss_db']:.2f}"])
+    return lines
+
+
+def dense_case2(found: Findings) -> Lines:
+    """Top-1 at each of the four predicted instants."""
+    lines = [["ms after the last report", "rsrp-mlp, held", "rsrp-tracker", "paired difference"]]
+    for instant in range(4):
+        slot = slice(4 + instant, 5 + instant)
+        held, predicted = (found.draws(f"{name}.dense2", "top1", slot) for name in studies.RSRP[1:])
+        gap = (predicted - held).interval()
+        lines.append([str(80 * (instant + 1)), f"{held.mean:.3f}", f"{predicted.mean:.3f}", f"{gap:+.3f}"])
+    return lines
+
+
+def beam_pairs(found: Findings) -> Lines:
+    """Choosing among 512 pairs, for a user who turns."""
+    lines = [["agent", "reward", "G_N in slots 6 to 10", "probes", "probes in slots 6 to 10"]]
+    for agent in studies.ON_PAIRS:
+        name = "rsrp-tracker-pairs-3gpp" if agent == "rsrp-tracker" else f"{agent}.pairs"
+        probes = (f"{found.mean(name, metric):.1f}" for metric in ("probes", "probes_converged"))
+        lines.append([agent, _reward(found, name), _gain(found, name), *probes])
     return lines
 
 

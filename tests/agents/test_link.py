@@ -163,3 +163,25 @@ def test_a_wrong_argument_is_named(changes, message):
 def test_importing_the_package_does_not_import_torch():
     code = "import sys, beam_align.agents; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("beam_pairs", [False, True])
+@pytest.mark.parametrize("name", ["cost", "3gpp"])
+def test_an_ideal_measurement_through_the_users_beams_is_that_of_the_link(name, beam_pairs):
+    keywords = source(name) | {"ue_antennas": 3, "ue_beams": 2, "ue_panels": 2, "beam_pairs": beam_pairs}
+    every = 12 * (4 if beam_pairs else 1)
+    data = dataset(
+        episodes=4, channels=True, probe_codebook=BEAMS, measurement="ideal", first_probes=range(every), **keywords
+    )
+    np.testing.assert_allclose(measure(data.channels, BEAMS, data.settings), abs(reported(data)), rtol=1e-3)
+
+
+def test_reports_with_an_error_a_step_and_a_limit_are_distributed_as_the_links():
+    keywords = {"measurement": "rsrp", "rsrp_error_db": 3, "rsrp_step_db": 4, "report_beams": 3}
+    data = dataset(episodes=300, slots=1, channels=True, probe_codebook=BEAMS, **source("cost"), **keywords)
+    torch.manual_seed(0)
+    ours, links = np.sort(measure(data.channels, BEAMS, data.settings))[:, 0], np.sort(abs(reported(data)))[:, 0]
+    assert not ours[:, :-3].any()
+    below_db = [(20 * np.log10(one[:, -1] / one[:, -3])).round(2) for one in (ours, links)]
+    assert set(below_db[0] % 4) == {0}
+    assert ks_2samp(*below_db).pvalue > 0.05

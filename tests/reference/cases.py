@@ -58,6 +58,9 @@ SECTOR = {"zenith_deg": one_of((80, 140)), "azimuth_deg": one_of((-35, 50))}
 MOTION = {"speed_mps": one_of(0, 40, (5, 15)), "blockage": one_of(0.5)}
 COST_SCENE = {"clusters": one_of(0, 3), "k_factor_db": one_of(-5)}
 TR38901_SCENE = {"channel": one_of("uma", "umi")}
+URBAN = {"polarisations": one_of(2), "indoor": one_of(0.5), "sites": one_of(1, 7)}
+RSRP = {"rsrp_error_db": one_of(3), "rsrp_step_db": one_of(0.5, 4), "report_beams": one_of(1, 3)}
+PAIRS = {"beam_pairs": one_of(True)}
 CONTEXT = {"context": st.booleans()}
 PASSES = {"split_seed": one_of(1, 7)}
 
@@ -110,6 +113,52 @@ def tr38901(draw, rng, env_id):
     keywords = array(draw, PLANES) | some(draw, draw(STRENGTH), SECTOR, MOTION, TR38901_SCENE)
     keywords |= position(draw) | {"slots": draw(st.integers(1, 5))}
     return sources.Simulator(), keywords
+
+
+def user_array(draw, shapes):
+    keywords = {"ue_antennas": draw(shapes), "ue_beams": draw(shapes)}
+    return keywords | some(draw, PAIRS, {"ue_panels": one_of(2)})
+
+
+def cost_at_both_ends(draw, rng, env_id):
+    source, keywords = cost(draw, rng, env_id)
+    return source, keywords | user_array(draw, one_of(2, 3)) | some(draw, {"ue_rotation_dps": one_of(400)})
+
+
+def urban_at_both_ends(draw, rng, env_id):
+    source, keywords = tr38901(draw, rng, env_id)
+    return source, keywords | some(draw, URBAN) | draw(one_of(user_array(draw, one_of(2, (2, 2))), {}))
+
+
+def function_at_both_ends(draw, rng, env_id):
+    keywords = array(draw, draw(one_of(LINES, PLANES))) | user_array(draw, one_of(3, (2, 1)))
+
+    def channel(rng, s):
+        antennas = sources.user_antennas(s), math.prod(grid(s.antennas))
+        return 1e-5 * complex_normal(rng, s.slots + s.delay_slots, *antennas)
+
+    return sources.Function(), keywords | some(draw, draw(STRENGTH)) | {"channel": channel, "slots": 3}
+
+
+def recording_at_both_ends(draw, rng, env_id):
+    keywords = array(draw, LINES) | some(draw, draw(STRENGTH), PAIRS, {"ue_beams": one_of(3, 1)})
+    antennas, taps = keywords.pop("antennas"), draw(one_of((), (2,)))
+    passes = {
+        name: 1e-5 * complex_normal(rng, slots, *taps, 2, antennas)
+        for name, slots in lengths_of_passes(draw, rng).items()
+    }
+    axes = "slot tap ue antenna" if taps else "slot ue antenna"
+    keywords["traces"] = Recording(channels=list(passes.values()), axes=axes, names=list(passes))
+    defaults = {"antennas": antennas, "ue_antennas": 2, "ue_beams": 2, "measurement": "power" if taps else "complex"}
+    return sources.Rays(passes, **defaults), keywords
+
+
+def recorded_pairs(draw, rng, env_id):
+    passes = {name: rng.normal(-85, 9, (slots, 6, 3)).round(1) for name, slots in lengths_of_passes(draw, rng).items()}
+    source = sources.LogOfPairs(passes, None, 6)
+    source.defaults["ue_beams"] = 3
+    recording = Recording(powers=list(passes.values()), unit="db", axes="slot beam ue", names=list(passes))
+    return source, {"traces": recording} | some(draw, PAIRS)
 
 
 def rays(draw, rng, keywords):
@@ -242,17 +291,22 @@ SOURCES = {
     log_of_passes: (ALIGN, ACCESS),
     one_long_series: (ALIGN, ACCESS),
     best_beams: (ALIGN, ACCESS),
+    cost_at_both_ends: (ALIGN,),
+    urban_at_both_ends: (ALIGN_3GPP,),
+    function_at_both_ends: (ALIGN,),
+    recording_at_both_ends: (ALIGN,),
+    recorded_pairs: (ALIGN,),
 }
 
 
 def codebooks(draw, rng, s):
     """The beams and the reports, on a source with an array."""
     if s.env_id == ACCESS:
-        return some(draw, {"probe_codebook": one_of("hierarchical"), "measurement": one_of("rsrp")})
+        return some(draw, {"probe_codebook": one_of("hierarchical"), "measurement": one_of("rsrp", "ideal")})
     antennas = len(beams.cells(s.antennas))
     own_probed = complex_normal(rng, antennas, 5)
     own_served = complex_normal(rng, antennas, len(beams.cells(s.narrow_beams)))
-    measurements = ["rsrp", "power", "complex"] if s.measurement == "complex" else ["rsrp", "power"]
+    measurements = ["rsrp", "power", "ideal"] + ["complex"] * (s.measurement == "complex")
     table = {
         "probe_codebook": one_of("hierarchical", "narrow", own_probed, "wide"),
         "measurement": one_of(*measurements),
@@ -268,7 +322,9 @@ def first_probes(draw, s):
     levels = beams.probe_levels(s)
     form = draw(one_of("default", "list", "number"))
     if form == "list":
-        return {"first_probes": draw(st.lists(st.integers(0, levels[-1][-1]), max_size=4, unique=True))}
+        return {
+            "first_probes": draw(st.lists(st.integers(0, levels[-1].stop * s.per_beam - 1), max_size=4, unique=True))
+        }
     if form == "number" and grid(s.antennas)[0] == 1:
         return {"num_first_probes": draw(st.integers(0, len(levels[-1])))}
     return {}
@@ -294,6 +350,8 @@ def cases(draw, make_source, env_id):
     if source.has_array:
         keywords |= codebooks(draw, rng, resolve(env_id, source, keywords))
     s = resolve(env_id, source, keywords)
+    if s.measurement == "rsrp":
+        keywords |= some(draw, {"rsrp_error_db": RSRP["rsrp_error_db"]} if env_id == ACCESS else RSRP)
     if env_id == ACCESS:
         keywords |= some(draw, {"warmup_slots": st.integers(0, s.slots - 1)})
     else:
@@ -302,8 +360,8 @@ def cases(draw, make_source, env_id):
             keywords.pop("rounds", None)
     agent = draw(one_of(WandererWithScores, Wanderer))(
         access=env_id == ACCESS,
-        probe_beams=beams.probe_levels(s)[-1].stop,
-        narrow_beams=len(beams.cells(s.narrow_beams)),
+        probe_beams=beams.probe_levels(s)[-1].stop * s.per_beam,
+        narrow_beams=len(beams.cells(s.narrow_beams)) * s.per_beam,
         habit=int(rng.integers(1000)),
     )
     return Case(env_id, source, keywords, agent, draw(st.integers(0, 2**40)))

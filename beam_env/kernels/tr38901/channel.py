@@ -103,7 +103,7 @@ def _store_beams(site: Any, link: float, powers: np.ndarray, response: np.ndarra
 
 @kernel
 def _store_taps(link: float, elements: np.ndarray, taps: int, channels: np.ndarray) -> None:
-    """Write channels [taps, the user's antennas, antennas]: all the taps of one pair of polarisations, then the next."""
+    """Write channels [taps, the user's antennas, antennas]: the taps of each pair of polarisations in turn."""
     for place in range(len(channels)):
         pair, tap = divmod(place, len(channels) // len(elements))
         scale = link if tap < taps else 0.0

@@ -23,7 +23,8 @@ def repeated(table: Table, roles: Roles, lines: np.ndarray, problem: str) -> Lay
     return LayoutError(
         f"{table.place(lines.min())} and {table.place(lines.max())} {problem}. Set trace_columns to pass={own}NAME for "
         "a column that tells their users apart, to power=NAME if they are beams of one sweep, to ue_beam=NAME if "
-        f"they are the user's beams, or to time=NAME for a finer time{NO_TIME}. Unused columns: {table.spell(roles.ignored) or 'none'}"
+        f"they are the user's beams, or to time=NAME for a finer time{NO_TIME}. "
+        f"Unused columns: {table.spell(roles.ignored) or 'none'}"
     )
 
 

@@ -6,8 +6,9 @@ from numpy import cos, log, log10, pi, sin
 from scipy.integrate import solve_ivp
 
 from beam_env import codebook, make_settings
+from beam_env.datasets import gather
 from beam_env.kernels import draws
-from beam_env.sources.tr38901_tables import PARAMETERS, SCENARIOS
+from beam_env.sources.tr38901_tables import PARAMETERS, SCENARIOS, indoors
 from beam_env.vector import make_batch
 
 LIGHT = 299_792_458.0
@@ -80,41 +81,115 @@ def fold(zenith):
     return np.where(zenith > pi, 2 * pi - zenith, zenith)
 
 
-def path_loss(s, visible, ground):
+def path_loss(s, visible, ground, user_m, environment_m):
     """Table 7.4.1-1."""
     height, f = {"uma": 25, "umi": 10}[s.channel], log10(s.carrier_ghz)
-    d, bend = log10(np.hypot(ground, height - 1.5)), 4 * (height - 1) * 0.5 * s.carrier_ghz * 1e9 / LIGHT
-    beyond = log10(bend**2 + (height - 1.5) ** 2)
+    d = log10(np.hypot(ground, height - user_m))
+    bend = 4 * (height - environment_m) * (user_m - environment_m) * s.carrier_ghz * 1e9 / LIGHT
+    beyond = log10(bend**2 + (height - user_m) ** 2)
     if s.channel == "uma":
         seen = 28 + 22 * d + 20 * f if ground <= bend else 28 + 40 * d + 20 * f - 9 * beyond
-        return seen if visible else max(seen, 13.54 + 39.08 * d + 20 * f)
+        return seen if visible else max(seen, 13.54 + 39.08 * d + 20 * f - 0.6 * (user_m - 1.5))
     seen = 32.4 + 21 * d + 20 * f if ground <= bend else 32.4 + 40 * d + 20 * f - 9.5 * beyond
-    return seen if visible else max(seen, 35.3 * d + 22.4 + 21.3 * f)
+    return seen if visible else max(seen, 35.3 * d + 22.4 + 21.3 * f - 0.3 * (user_m - 1.5))
 
 
-def array_response(s, zenith, azimuth):
+def element_responses(shape, zenith, azimuth, peak_db=8, width=65, floor_db=30):
     """[rays, antennas]: the element's amplitude, times each element's phase."""
     zenith, azimuth = fold(zenith)[:, None], (azimuth[:, None] + pi) % (2 * pi) - pi
-    vertical, horizontal = (np.minimum(12 * (np.degrees(off) / 65) ** 2, 30) for off in (zenith - pi / 2, azimuth))
-    row, column = np.indices(s.antennas).reshape(2, -1)
+    vertical, horizontal = (
+        np.minimum(12 * (np.degrees(off) / width) ** 2, floor_db) for off in (zenith - pi / 2, azimuth)
+    )
+    row, column = np.indices(shape if isinstance(shape, tuple) else (1, shape)).reshape(2, -1)
     phase = -pi * (row * cos(zenith) + column * sin(zenith) * sin(azimuth))
-    return 10 ** ((8 - np.minimum(vertical + horizontal, 30)) / 20) * np.exp(1j * phase)
+    return 10 ** ((peak_db - np.minimum(vertical + horizontal, floor_db)) / 20) * np.exp(1j * phase)
+
+
+def user_responses(s, zenith, azimuth):
+    """[rays, the user's antennas], for azimuths from the first panel's broadside."""
+    if s.ue_panels == 1:
+        return element_responses(s.ue_antennas, zenith, azimuth, 0, np.inf, 0)
+    return np.hstack([element_responses(s.ue_antennas, zenith, azimuth - back, 5, 90, 25) for back in (0, pi)])
+
+
+def uniforms(key, stream, count):
+    return [draws.uniform(draws.derive(key, stream), counter) for counter in range(count)]
+
+
+class SlowUser:
+    """Step 1, in the layout: the first site is at the origin."""
+
+    def __init__(self, s, key):
+        self.s, self.key, self.scenario = s, key, SCENARIOS[s.channel](s.carrier_ghz)
+        u, inner = uniforms(key, draws.USER, 200), self.scenario.inner_m
+        outer, degrees = (s.isd_m / 3**0.5, 360) if s.sites else (s.radius_m, 120)
+        ring = radial(np.full(6, pi / 2), np.radians(30 + 60 * np.arange(6))) * s.isd_m
+        self.sites = np.vstack([np.zeros(3), ring, ring + np.roll(ring, 1, 0), 2 * ring])[: s.sites or 1]
+        for distance, bearing in zip(u[::7], u[1::7], strict=False):
+            ground = np.sqrt(inner**2 + distance * (outer**2 - inner**2))
+            self.start = ground * radial(pi / 2, np.radians(degrees * (bearing - 0.5)))
+            if not s.sites or ground <= np.linalg.norm(ring - self.start, axis=1).min():  # no other site is nearer
+                break
+        self.velocity = np.interp(u[3], [0, 1], s.speed_mps) * radial(pi / 2, np.array(2 * pi * u[2]))
+        self.enter_building(draws.derive(key, draws.BUILDING), uniforms(key, draws.BUILDING, 7))
+        self.start[2] = self.height - self.scenario.height_m
+
+    def enter_building(self, key, u):
+        self.indoor, self.height, self.depth, self.penetration = u[0] < self.s.indoor, 1.5, 0, 0
+        if self.indoor:
+            floor = 1 + int([4, 5, 6, 7, 8][int(5 * u[1])] * u[2])
+            self.height, self.depth, f = 3 * (floor - 1) + 1.5, 25 * min(u[5:]), self.s.carrier_ghz
+            share, glass_db, spread = (0.7, 23 + 0.3 * f, 6.5) if u[3] < 0.5 else (0.3, 2 + 0.2 * f, 4.4)
+            wall = 5 - 10 * log10(share * 10 ** (-glass_db / 10) + (1 - share) * 10 ** (-(5 + 4 * f) / 10))
+            self.penetration = wall + 0.5 * self.depth + spread * normals(key, 4)[0]
+
+    def over_roofs(self, ground):
+        if self.s.channel == "umi" or self.height < 13 or ground <= 18:
+            return 0
+        return ((self.height - 13) / 10) ** 1.5 * 5 / 4 * (ground / 100) ** 3 * np.exp(-ground / 150)
+
+    def links(self):
+        """To every sector."""
+        for number, site in enumerate(self.sites):
+            key = draws.derive(draws.derive(self.key, draws.OTHER_SITES), number) if number else self.key
+            for facing in np.radians([30, 150, 270]) if self.s.sites else [0]:
+                yield SlowLink(self, key, about_z(-facing) @ (self.start - site), about_z(-facing) @ self.velocity)
 
 
 class SlowLink:
     """Steps 1 to 10 of clause 7.5 for one user. Angles are in radians."""
 
-    def __init__(self, s, key):
-        self.s, scenario = s, SCENARIOS[s.channel](s.carrier_ghz)
-        u = [draws.uniform(draws.derive(key, draws.USER), counter) for counter in range(5)]
-        ground = np.sqrt(scenario.inner_m**2 + u[0] * (s.radius_m**2 - scenario.inner_m**2))
-        self.start = ground * radial(pi / 2, np.radians(120 * u[1] - 60)) - [0, 0, scenario.height_m - 1.5]
-        self.velocity = np.interp(u[3], [0, 1], s.speed_mps) * radial(pi / 2, np.array(2 * pi * u[2]))
-        self.visible = ground <= 18 or u[4] < 18 / ground + np.exp(-ground / scenario.sight_m) * (1 - 18 / ground)
-        self.table = scenario.los if self.visible else scenario.nlos
-        self.draw_large_scale(draws.derive(key, draws.SHADOW), ground)
-        self.draw_clusters(draws.derive(key, draws.CLUSTER), ground)
-        self.draw_rays(draws.derive(key, draws.SCATTERER))
+    def __init__(self, user, key, start, velocity):
+        self.user, self.s, self.key, self.start, self.velocity = user, user.s, key, start, velocity
+        u, scenario = uniforms(key, draws.USER, 7), user.scenario
+        self.ground = np.hypot(*start[:2])
+        outdoor = self.ground - user.depth
+        chance = 18 / outdoor + np.exp(-outdoor / scenario.sight_m) * (1 - 18 / outdoor)
+        self.in_sight = outdoor <= 18 or u[4] < chance * (1 + user.over_roofs(outdoor))
+        self.visible = self.in_sight and not user.indoor
+        self.environment = 1
+        if u[5] > 1 / (1 + user.over_roofs(self.ground)):
+            heights = np.arange(12, user.height - 1.4, 3)
+            self.environment = heights[int(u[6] * len(heights))]
+        self.table = scenario.los if self.in_sight else scenario.nlos
+        self.table = indoors(self.table) if user.indoor else self.table
+        self.draw_large_scale(draws.derive(key, draws.SHADOW), self.ground)
+
+    def loss_db(self, time):
+        ground = np.hypot(*(self.start + time * self.velocity)[:2])
+        return (
+            path_loss(self.s, self.in_sight, ground, self.user.height, self.environment)
+            + self.user.penetration
+            - self.sf
+        )
+
+    def coupling_db(self, time):
+        direct = element_responses(self.s.antennas, *np.array(angles_of(self.start + time * self.velocity))[:, None])
+        return 20 * log10(abs(direct @ codebook.weights(self.s, "narrow")).max()) - self.loss_db(time)
+
+    def draw_fast_fading(self):
+        self.draw_clusters(draws.derive(self.key, draws.CLUSTER), self.ground)
+        self.draw_rays(draws.derive(self.key, draws.SCATTERER))
 
     def draw_large_scale(self, key, ground):
         t = self.table
@@ -122,7 +197,14 @@ class SlowLink:
             [t.correlations.get(f"{a} {b}", t.correlations.get(f"{b} {a}", 0)) for a in PARAMETERS] for b in PARAMETERS
         ]
         mean, deviation = np.transpose([t.normals[name] for name in PARAMETERS])
-        mean[5] = self.mean_zsd = max(t.least_zsd, mean[5] + t.zsd_per_m * ground)
+        h = self.user.height
+        if self.s.channel == "uma":  # tables 7.5-7 and 7.5-8
+            zsd = max(-0.5, -2.1 * ground / 1000 - 0.01 * (h - 1.5) + (0.75 if self.in_sight else 0.9))
+        elif self.in_sight:
+            zsd = max(-0.21, -14.8 * ground / 1000 + 0.01 * abs(h - 10) + 0.83)
+        else:
+            zsd = max(-0.5, -3.1 * ground / 1000 + 0.01 * max(h - 10, 0) + 0.2)
+        mean[5] = self.mean_zsd = zsd
         values = mean + deviation * (np.linalg.cholesky(np.eye(7) + pairs) @ normals(key, 0, 1, 2, 3)[:7])
         self.sf, self.k, self.ds = values[0], values[1], 10 ** values[2]
         self.asd, self.asa, self.zsd, self.zsa = np.radians(np.minimum(10 ** values[3:], [104, 104, 52, 52]))
@@ -157,13 +239,14 @@ class SlowLink:
         angles, self.signs = np.stack([zod, aod, zoa, aoa], 1), x[4]
         if self.visible:
             angles, self.signs[0] = angles - angles[0], 1
-        elif self.s.channel == "uma":
+        elif not self.in_sight and self.s.channel == "uma":
             f = log10(max(self.s.carrier_ghz, 6))
-            exponent = (0.208 * f - 0.782) * log10(max(25, ground)) - 0.13 * f + 2.03
+            exponent = (0.208 * f - 0.782) * log10(max(25, ground)) - 0.13 * f + 2.03 - 0.07 * (self.user.height - 1.5)
             angles[:, 0] += np.radians(7.66 * f - 5.96 - 10**exponent)
-        else:
+        elif not self.in_sight:
             angles[:, 0] -= np.radians(10 ** (-1.5 * log10(max(10, ground)) + 3.3))
-        angles += [*angles_of(self.start), *angles_of(-self.start)]
+        zenith, azimuth = angles_of(-self.start)
+        angles += [*angles_of(self.start), pi / 2 if self.user.indoor else zenith, azimuth]
         angles[:, ::2] = fold(angles[:, ::2])
         self.paths = np.column_stack([LIGHT * delays + np.linalg.norm(self.start), angles])
 
@@ -173,17 +256,34 @@ class SlowLink:
         spreads = np.radians([3 / 8 * 10**self.mean_zsd, t.ray_asd_deg, t.ray_zsa_deg, t.ray_asa_deg])
         for n in range(t.clusters):
             bits = np.array([draws.derive(draws.derive(key, n), ray) for ray in range(20)])
-            uniforms = bits.view(np.uint16).reshape(20, 4) / 2**16
-            self.phases[n] = 2 * pi * uniforms[:, 3]
+            shares = bits.view(np.uint16).reshape(20, 4) / 2**16
+            self.phases[n] = 2 * pi * shares[:, 3]
             strong = n in np.argsort(self.first_powers)[-2:]
             for rays in np.split(np.arange(20), [10, 16] if strong else []):
                 self.taps.append((n, rays))
                 coupled = np.tile(RAY_ORDER[rays], (4, 1))
-                for order, chances in zip((coupled[0], coupled[2], coupled[3]), uniforms[rays].T, strict=False):
+                for order, chances in zip((coupled[0], coupled[2], coupled[3]), shares[rays].T, strict=False):
                     for ray, chance in enumerate(chances):
                         other = int(chance * (ray + 1))
                         order[[ray, other]] = order[[other, ray]]
                 self.offsets[n][:, rays] = spreads[:, None] * ALPHA[coupled]
+
+    def polarisation(self, cluster, ray):
+        """The matrix of equation 7.5-22, with the ray's first phase taken out."""
+        key = draws.derive(draws.derive(self.key, draws.POLARISATION), cluster)
+        leak = 10 ** (-(self.table.xpr_db + self.table.xpr_spread_db * normals(key, 2 * ray)[0]) / 20)
+        phases = np.exp(2j * pi * np.array([draws.derive(key, 2 * ray + 1)]).view(np.uint16) / 2**16)
+        return np.array([[1, leak * phases[0]], [leak * phases[1], phases[2]]])
+
+    def ray_channel(self, time, matrix, angles):
+        """[pairs of polarisations, the user's antennas, antennas] of a unit ray with this ZOD, AOD, ZOA and AOA."""
+        s, angles = self.s, np.array(angles)[:, None]
+        bearing = 2 * pi * uniforms(self.user.key, draws.BEARING, 1)[0] + np.radians(s.ue_rotation_dps) * time
+        elements = user_responses(s, angles[2], angles[3] - bearing).T @ element_responses(s.antennas, *angles[:2])
+        if s.polarisations == 1:
+            return elements[None]
+        at_user, at_base = (np.array([cos(slants), sin(slants)]) for slants in np.radians([[0, 90], [-45, 45]]))
+        return (at_user.T @ matrix @ at_base).reshape(4, 1, 1) * elements / 2
 
     def rates(self, _time, values):
         """Of every path, and of every ray's phase (equation 7.5-25)."""
@@ -193,7 +293,7 @@ class SlowLink:
         return np.hstack([moves, 2 * pi * arrival @ self.velocity * self.s.carrier_ghz * 1e9 / LIGHT]).ravel()
 
     def channel(self, time):
-        """Steps 11 and 12: [taps, antennas] at this time, for a user who has not turned."""
+        """Steps 11 and 12: [taps, pairs of polarisations, the user's antennas, antennas] at this time, for a user who has not turned."""
         s, user = self.s, self.start + time * self.velocity
         values = np.hstack([self.paths, self.phases])
         if time:
@@ -202,13 +302,17 @@ class SlowLink:
         powers[powers < powers.max() * 10**-2.5] = 0
         taps = []
         for n, rays in self.taps:
-            responses = array_response(s, *(values[n, 1:3, None] + self.offsets[n, :2][:, rays]))
-            taps.append(np.sqrt(powers[n] / 20 / (self.k_r + 1)) * np.exp(1j * values[n, 5 + rays]) @ responses)
-        direct = array_response(s, *np.array(angles_of(user))[:, None])[0]
+            heard = [
+                np.exp(1j * values[n, 5 + ray])
+                * self.ray_channel(time, self.polarisation(n, ray), values[n, 1:5] + self.offsets[n, :, ray])
+                for ray in rays
+            ]
+            taps.append(np.sqrt(powers[n] / 20 / (self.k_r + 1)) * sum(heard))
+        direct = self.ray_channel(time, np.diag([1, -1]), [*angles_of(user), *angles_of(-user)])
         carrier = np.exp(-2j * pi * np.linalg.norm(user) * s.carrier_ghz * 1e9 / LIGHT)
         taps[0] += np.sqrt(self.k_r / (self.k_r + 1)) * carrier * direct
-        loss_db = path_loss(s, self.visible, np.hypot(*user[:2])) + s.implementation_loss_db - self.sf
-        return np.array(taps) * 10 ** ((s.tx_power_dbm - s.noise_dbm - loss_db) / 20)
+        budget_db = s.tx_power_dbm - s.noise_dbm - s.implementation_loss_db
+        return np.array(taps) * 10 ** ((budget_db - self.loss_db(time)) / 20)
 
 
 OWN_BEAMS = np.random.default_rng(0).normal(size=(15, 7, 2)) @ [1, 1j]
@@ -222,30 +326,56 @@ OWN_BEAMS = np.random.default_rng(0).normal(size=(15, 7, 2)) @ [1, 1j]
         {"antennas": (3, 5), "probe_codebook": OWN_BEAMS, "speed_mps": (5, 30), "carrier_ghz": 3.5, "radius_m": 300},
         {"channel": "umi", "antennas": (1, 32), "wide_beams": (1, 4), "carrier_ghz": 0.7, "radius_m": 60},
         {"antennas": (8, 16), "narrow_beams": (6, 20), "carrier_ghz": 0.5},
+        {"scenario": "dense-urban", "ue_rotation_dps": 200, "probe_codebook": "hierarchical"},
+        {"channel": "umi", "sites": 19, "indoor": 0.5, "ue_antennas": (2, 3), "ue_beams": (2, 2), "beam_pairs": True},
+        {"indoor": 0.4, "polarisations": 2, "radius_m": 70, "carrier_ghz": 2},
     ],
-    ids=["uma", "umi", "own beams", "line", "large"],
+    ids=["uma", "umi", "own beams", "line", "large", "dense urban", "umi pairs", "uma indoors"],
 )
 def test_kernel_equals_the_equations(settings):
     """Slots are short here, since the kernel's steps would otherwise differ from exact integrals by milliradians."""
     s = make_settings("BeamAlign3GPP-v0", slots=81, slot_ms=5, **settings)
+    data, checked = gather(s, 0, np.arange(10), channels=True), set()
     envs = make_batch(s, 10)
-    envs.reset(seed=0)
-    source, episodes, checked = envs.link.source, envs.link.episodes, set()
-    episodes = episodes._replace(channels=np.ones((10, s.slots, source.taps, np.prod(s.antennas)), np.complex64))
-    source.fill(episodes, np.arange(10))
+    envs.reset(seed=0, options={"episodes": list(range(10))})
+    episodes = envs.link.episodes
     for row, key in enumerate(episodes.key):
-        link = SlowLink(s, key)
+        link, *others = sorted(SlowUser(s, key).links(), key=lambda link: -link.coupling_db(0))
+        link.draw_fast_fading()
         for slot, tolerance in [(0, 2e-5), (s.slots - 1, 5e-4)]:
             time = slot * s.slot_ms / 1000
-            turned = not np.allclose(source.scene(key, slot).path[-1], (link.start + time * link.velocity)[:2])
+            turned = not np.allclose(data.truth["position_m"][row, slot], (link.start + time * link.velocity)[:2])
             if turned or (slot and sin(link.paths[:, 1::2]).min() < 0.15):  # the equations divide by these sines
                 continue
             checked.add((slot, bool(link.visible)))
-            taps = link.channel(time)
-            taps = np.pad(taps, [(0, source.taps - len(taps)), (0, 0)])
-            np.testing.assert_allclose(episodes.channels[row, slot], taps, atol=tolerance * abs(taps).max())
-            probed, served = ((abs(taps @ codebook.weights(s, name)) ** 2).sum(0) for name in (None, "narrow"))
+            assert data.truth["coupling_gain_db"][row, slot] == pytest.approx(link.coupling_db(time), abs=1e-3)
+            if others:
+                sir_db = link.coupling_db(time) - 10 * log10(sum(10 ** (one.coupling_db(time) / 10) for one in others))
+                assert data.truth["geometry_sir_db"][row, slot] == pytest.approx(sir_db, abs=1e-3)
+            taps = link.channel(time).swapaxes(0, 1)
+            missing = data.channels.shape[2] // len(taps) - taps.shape[1]
+            taps = np.pad(taps, [(0, 0), (0, missing), (0, 0), (0, 0)]).reshape(-1, *taps.shape[2:])
+            np.testing.assert_allclose(
+                data.channels[row, slot].reshape(taps.shape), taps, atol=tolerance * abs(taps).max()
+            )
+            probed, served = (choice_powers(s, taps, name) for name in (None, "narrow"))
             np.testing.assert_allclose(episodes.response[row, slot], probed**0.5, atol=tolerance * probed.max() ** 0.5)
             np.testing.assert_allclose(episodes.gains[row, slot], served / served.max(), atol=tolerance)
             np.testing.assert_allclose(episodes.best[row, slot], served.max(), rtol=tolerance)
     assert len(checked) == 4
+
+
+def choice_powers(s, taps, name):
+    pairs = (abs(codebook.user_weights(s).T @ taps @ codebook.weights(s, name)) ** 2).sum(0).T
+    return pairs.ravel() if s.beam_pairs else pairs.max(-1)
+
+
+def test_the_coupling_gains_of_users_high_up_and_far_away_are_those_of_the_equations():
+    s = make_settings("BeamAlign3GPP-v0", indoor=1, radius_m=600, carrier_ghz=1, slots=1)
+    envs = make_batch(s, 300)
+    envs.reset(seed=0)
+    keys = envs.link.episodes.key
+    links = [next(SlowUser(s, key).links()) for key in keys]
+    assert sum(link.environment > 1 for link in links) > 10
+    expected = [link.coupling_db(0) for link in links]
+    np.testing.assert_allclose(envs.link.source.truth(keys)["coupling_gain_db"][:, 0], expected, atol=1e-3)

@@ -12,11 +12,13 @@ from slow.settings import grid
 
 OWN_PROBE_IDS = 2**50
 OWN_SERVED_IDS = 2**51
+IDS_OF_ONE_USER_BEAM = 2**52
 
 
 class Beam(NamedTuple):
     weights: np.ndarray | None  # [antennas] of unit norm; None for a beam of a log
     id: int  # keys its noise, so that a beam meets the same noise in every codebook
+    user_beams: tuple = (0,)  # it is heard through the best of these
 
 
 def cells(shape):
@@ -63,7 +65,33 @@ def own(matrix, first_id):
     return [Beam(column / np.linalg.norm(column), first_id + index) for index, column in enumerate(matrix.T)]
 
 
+def user_weights(s):
+    """The user's beams, panel by panel, each with a weight for every element of every panel."""
+    rows, columns = grid(s.ue_beams)
+    elements = [(panel, *cell) for panel in range(s.ue_panels) for cell in cells(s.ue_antennas)]
+    found = []
+    for panel, (row, column) in product(range(s.ue_panels), cells(s.ue_beams)):
+        zenith = math.radians(cell_centre((45, 135), row, rows))
+        azimuth = math.radians(cell_centre((-90, 90), column, columns))
+        down, across = math.pi * math.cos(zenith), math.pi * math.sin(zenith) * math.sin(azimuth)
+        weights = np.array([cmath.rect(on == panel, r * down + c * across) for on, r, c in elements])
+        found.append(weights / np.linalg.norm(weights))
+    return found
+
+
+def choices(s, beams):
+    """What an agent chooses among: each pair, or each beam with all the user's."""
+    every = tuple(range(s.user_beams))
+    if not s.beam_pairs:
+        return [beam._replace(user_beams=every) for beam in beams]
+    return [Beam(beam.weights, beam.id + IDS_OF_ONE_USER_BEAM * own, (own,)) for beam in beams for own in every]
+
+
 def served(s):
+    return choices(s, narrow(s))
+
+
+def narrow(s):
     if not s.source.has_array:
         return [Beam(None, index) for index in range(s.narrow_beams)]
     if not isinstance(s.serve_codebook, str):
@@ -98,12 +126,12 @@ def probed(s):
     elif s.probe_codebook == "wide":
         beams = steered(s, s.wide_beams, s.wide_beams)
     elif s.probe_codebook == "narrow":
-        beams = served(s)
+        beams = narrow(s)
     else:
-        beams = [beam for level in levels(s)[:-1] for beam in steered(s, level, level)] + served(s)
+        beams = [beam for level in levels(s)[:-1] for beam in steered(s, level, level)] + narrow(s)
     if s.phase_bits:
         beams = [with_rounded_phases(beam, s.phase_bits) for beam in beams]
-    return beams
+    return choices(s, beams)
 
 
 def probe_levels(s):
@@ -118,9 +146,13 @@ def probe_levels(s):
 
 
 def first_probes(s):
-    """The indices of the beams that `reset` measures."""
+    """The indices of the beams that `reset` measures. Pairs take the user's beams in turn."""
     if s.first_probes is not None:
         return list(s.first_probes)
+    return [beam * s.per_beam + number % s.per_beam for number, beam in enumerate(first_beams(s))]
+
+
+def first_beams(s):
     found = probe_levels(s)
     wide_level = found[0]
     for level in found:

@@ -41,6 +41,11 @@ def noise(key, slot, repeat, beam_id):
     return gaussian(derive(key, NOISE_STREAM, slot, repeat, beam_id))
 
 
+def rsrp_error(key, slot, repeat, beam_id):
+    """A Gaussian number with a variance of 1."""
+    return math.sqrt(2) * gaussian(derive(2**64 - 1 - derive(key, NOISE_STREAM, slot, repeat), beam_id)).real
+
+
 def position_error(key, slot):
     """The errors of x and y, each with a variance of 1."""
     error = math.sqrt(2) * gaussian(derive(key, POSITION_STREAM, slot))

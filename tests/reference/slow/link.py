@@ -55,8 +55,10 @@ class Link:
 
     def measure(self, beam, repeat):
         self.heard[beam] = self.episode.responses[self.slot][beam]
-        if self.s.source.has_array:
-            self.heard[beam] += draws.noise(self.episode.key, self.slot, repeat, self.probe_beams[beam].id)
+        if self.s.source.has_array and self.s.measurement != "ideal":
+            where = self.episode.key, self.slot, repeat, self.probe_beams[beam].id
+            self.heard[beam] += draws.noise(*where)
+            self.heard[beam] *= 10 ** (self.s.rsrp_error_db * draws.rsrp_error(*where) / 20)
         self.probes += 1
 
     def power(self, beam):
@@ -75,16 +77,20 @@ class Link:
     def level(self, power):
         return min(max(self.reported_db(power) / 40, -5), 5)
 
+    def is_reported(self, beam):
+        stronger = [other for other in self.heard if self.power(other) > self.power(beam)]
+        return self.s.report_beams is None or len(stronger) < self.s.report_beams
+
     def signal(self):
         """Each probe beam's report over the largest magnitude; 0 for a beam that was not measured."""
         signal = np.zeros(len(self.probe_beams), complex)
         peak = self.peak() if self.heard else 0
         for beam, value in self.heard.items():
-            if peak == 0:
+            if peak == 0 or not self.is_reported(beam):
                 signal[beam] = 0
             elif self.s.measurement == "complex":
                 signal[beam] = value / math.sqrt(peak)
-            elif self.s.measurement == "power":
+            elif self.s.measurement in ("power", "ideal"):
                 signal[beam] = abs(value) / math.sqrt(peak)
             else:
                 signal[beam] = 10 ** (-self.rsrp_below_db(self.power(beam), peak) / 20)
@@ -128,10 +134,11 @@ class Align(Link):
             self.probes += 1  # the feedback
 
     def rsrp_below_db(self, power, peak):
-        """The other beams are reported 2, 4, ... 32 dB below the strongest."""
+        """The other beams are reported 2, 4, ... 32 dB below the strongest, or in other steps up to just past 30 dB."""
         if power == peak:
             return 0
-        return round_down(min(decibels(peak / power), 31), 2) + 2
+        step = self.s.rsrp_step_db
+        return round_down(min(decibels(peak / power), 30.1), step) + step
 
     def observe(self):
         signal = self.signal()

@@ -31,6 +31,13 @@ DEFAULTS = {
     "context": False,
     "position_noise_m": 1.0,
     "measurement": "complex",
+    "rsrp_error_db": 0,
+    "rsrp_step_db": 2,
+    "report_beams": None,
+    "ue_antennas": 1,
+    "ue_beams": 1,
+    "ue_panels": 1,
+    "beam_pairs": False,
     "warmup_slots": 0,
     "split": "train",
     "split_seed": 0,
@@ -50,8 +57,10 @@ def resolve(env_id, source, keywords):
     s.source = source
     if not isinstance(s.serve_codebook, str):
         s.narrow_beams = s.serve_codebook.shape[1]
-    if source.recorded and "probe_cost" not in keywords:
-        s.probe_cost = min(0.01, 0.64 / math.prod(grid(s.narrow_beams)))
+    s.user_beams = s.ue_panels * math.prod(grid(s.ue_beams))
+    s.per_beam = s.user_beams if s.beam_pairs else 1
+    if (source.recorded or s.beam_pairs) and "probe_cost" not in keywords:
+        s.probe_cost = min(0.01, 0.64 / math.prod(grid(s.narrow_beams)) / s.per_beam)
     if env_id == ACCESS and "warmup_slots" not in keywords and (source.recorded or s.slots <= 60):
         s.warmup_slots = min(1, s.slots - 1)  # no recorded episode of these tests has over 60 slots
     return s

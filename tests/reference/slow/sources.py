@@ -9,6 +9,7 @@ import numpy as np
 
 import beam_env
 from slow import beams, draws
+from slow.rounding import largest
 
 
 class Episode(NamedTuple):
@@ -22,12 +23,15 @@ class Episode(NamedTuple):
 
 
 def through_beams(s, key, channels):
-    """The episode of channels [slots, antennas], or of wideband ones [slots, taps, antennas]."""
+    """The episode of channels [slots, antennas], or of wideband ones [slots, taps, antennas].
+
+    The antennas of a user who has several come before the last axis.
+    """
     probed = beams.probed(s)
     served = beams.served(s)
-    responses = [[response(channel, beam) for beam in probed] for channel in channels]
-    powers = [[abs(response(channel, beam)) ** 2 for beam in served] for channel in channels]
-    return Episode(key, responses, powers, channels=channels)
+    responses = [[response(s, channel, beam) for beam in probed] for channel in channels]
+    powers = [[abs(response(s, channel, beam)) ** 2 for beam in served] for channel in channels]
+    return Episode(key, responses, powers, channels=channels if user_antennas(s) == 1 else None)
 
 
 def over_the_link(s, key, slots):
@@ -39,11 +43,23 @@ def over_the_link(s, key, slots):
 
 
 def element_snr_factor(s, slots):
-    at_one_element = np.mean([(abs(channel) ** 2).sum() / channel.shape[-1] for channel in slots])
+    at_one_element = np.mean([(abs(channel) ** 2).sum() / channel.shape[-1] / user_antennas(s) for channel in slots])
     return math.sqrt(10 ** (s.element_snr_db / 10) / at_one_element)
 
 
-def response(channel, beam):
+def user_antennas(s):
+    return s.ue_panels * len(beams.cells(s.ue_antennas))
+
+
+def response(s, channel, beam):
+    if user_antennas(s) == 1:
+        return at_one_antenna(channel, beam)
+    heard = [at_one_antenna(beams.user_weights(s)[own] @ channel, beam) for own in beam.user_beams]
+    strongest = largest([abs(value) ** 2 for value in heard])
+    return next(value for value in heard if abs(value) ** 2 == strongest)
+
+
+def at_one_antenna(channel, beam):
     heard = channel @ beam.weights
     if channel.ndim == 1:
         return complex(heard)
@@ -192,6 +208,13 @@ class Log(Recording):
     def played(self, s, key, slots):
         powers = [self.powers(s, slot) for slot in slots]
         return Episode(key, np.sqrt(powers).tolist(), powers)
+
+
+class LogOfPairs(Log):
+    """A slot is each pair's power in dB, [beams, the user's beams]."""
+
+    def powers(self, s, slot):
+        return super().powers(s, slot.ravel() if s.beam_pairs else np.fmax.reduce(slot, 1))
 
 
 class BestBeams(Log):

@@ -136,20 +136,6 @@ def test_a_bare_planar_file_of_single_slots_is_read(read, tmp_path):
     assert read(tmp_path / "users.npz").fixed == {"antennas": (4, 8)}
 
 
-def test_beam_pairs_are_refused_with_their_cause(read, tmp_path):
-    powers = np.random.default_rng(0).uniform(-110, -60, (30, 16, 4)).round(1)
-    slot, tx, rx = (index.ravel() for index in np.indices(powers.shape))
-    long = pl.DataFrame({"t": slot, "tx_beam": tx, "rx_beam": rx, "rsrp": powers.ravel()})
-    wide = pl.DataFrame({f"tx{tx}_rx{rx}_dbm": powers[:, tx, rx] for tx, rx in np.ndindex(16, 4)})
-    savemat(tmp_path / "cube.mat", {"rsrp": powers.T})
-    by_receiver = long.sort("t", "rx_beam", "tx_beam")
-    for content in (long, long.drop("t"), by_receiver, by_receiver.drop("t"), wide, tmp_path / "cube.mat"):
-        with pytest.raises(InputError, match="beam pairs, and the user's end of the link is not modelled") as refusal:
-            read(content)
-        assert "trace_columns" not in str(refusal.value)
-    assert read(long.filter(pl.col("rx_beam") == 2)).values.shape == (30, 16)
-
-
 def test_a_matlab_string_beside_the_powers_is_skipped(read, drive, tmp_path):
     def element(kind, data):
         return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
