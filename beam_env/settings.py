@@ -106,7 +106,10 @@ def _codebook(spec: Field[Any], value: Any) -> str | OwnBeams:
 def _columns(spec: Field[Any], value: Any) -> tuple[tuple[str, str], ...]:
     try:
         pairs = [re.split("[=:]", part, maxsplit=1) for part in value.split(",")] if isinstance(value, str) else value
-        names = {role.strip().lower(): str(name).strip() for role, name in dict(pairs).items()}
+        names = {
+            role.strip().lower(): "+".join(name) if isinstance(name, list | tuple) else str(name).strip()
+            for role, name in dict(pairs).items()
+        }
     except TypeError, ValueError, AttributeError:
         raise InputError(
             f"trace_columns must name columns by their roles, as in pass=tag,time=t, not {shown(value)}"

@@ -22,6 +22,8 @@ FITTED_SLOTS = 4_096  # from which the inputs' scales are taken
 class PowerLearner(PowerAgent, Learner):
     """What the learners on beam powers share."""
 
+    can_add_context = True  # to weights that were trained without it
+
     def tied_settings(self) -> dict[str, Any]:
         """The beams that can be probed and served. The weights work for any Set B of them."""
         return beams_of(self.settings) | {"probe_codebook": probes_of(self.settings)["probe_codebook"]}

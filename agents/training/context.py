@@ -20,10 +20,12 @@ class Standardise(nn.Module):
         self.register_buffer("spread", torch.zeros(size))  # 0 until it is fitted
 
     def fit(self, context: np.ndarray) -> None:
-        """Take the scale from the context [slots, C], unless it has one."""
-        if not self.spread.any():
-            self.mean.copy_(torch.from_numpy(context.mean(0, dtype=float)))
-            self.spread.copy_(torch.from_numpy(np.where(np.ptp(context, axis=0) > 0, context.std(0, dtype=float), 1)))
+        """Take the scale from the context [slots, C]. Fine-tuning keeps the old one, unless the site is another."""
+        mean = torch.from_numpy(context.mean(0, dtype=float))
+        spread = torch.from_numpy(np.where(np.ptp(context, axis=0) > 0, context.std(0, dtype=float), 1))
+        still_fits = ((mean - self.mean).abs() < self.spread) & (spread < 2 * self.spread) & (self.spread < 2 * spread)
+        self.mean.copy_(self.mean.where(still_fits, mean))
+        self.spread.copy_(self.spread.where(still_fits, spread))
 
     def forward(self, context: Tensor) -> Tensor:
         return ((context - self.mean) / self.spread.where(self.spread > 0, 1)).clamp(-LARGEST_INPUT, LARGEST_INPUT)

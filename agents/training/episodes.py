@@ -24,6 +24,11 @@ def is_simulated(settings: Settings) -> bool:
     return issubclass(settings.source.load(), Simulator)
 
 
+def _is_reversible(settings: Settings) -> bool:
+    """Whether a pass is still true when played backwards. A position is, but a velocity or a heading is not."""
+    return not settings.context or (settings.context_origin is not None and settings.context_size == 2)
+
+
 class TrainingEpisodes:
     """Batches of `rows` episodes of the training split, or of the validation split for a learning curve."""
 
@@ -62,9 +67,9 @@ class TrainingEpisodes:
     ) -> np.ndarray:
         """Reset `envs` to these episodes, for a learner that steps them itself. Returns the observations.
 
-        A recording has few passes, so each is cut to a random stretch of at most `longest` slots, forwards or
-        backwards. Rows with the same number get the same stretch. With `context_errors`, its context gets a Gaussian
-        offset of that spread.
+        A recording has few passes, so each is cut to a random stretch of at most `longest` slots, forwards or, if its
+        context allows, backwards. Rows with the same number get the same stretch. With `context_errors`, its context
+        gets a Gaussian offset of that spread.
         """
         link = self.envs.link
         link.seed(link.all_rows, [self.seed] * self.rows, numbers)
@@ -75,7 +80,8 @@ class TrainingEpisodes:
             kept = np.minimum(episodes.slots, longest)
             start = rng.integers(episodes.slots[first] - kept[first] + 1)[which, None]
             steps = np.minimum(np.arange(kept.max() + delay), kept[:, None] + delay - 1)
-            steps = np.where((rng.random(len(first)) < 0.5)[which, None], steps, steps[:, -1:] - steps)
+            if _is_reversible(self.settings):
+                steps = np.where((rng.random(len(first)) < 0.5)[which, None], steps, steps[:, -1:] - steps)
             for array in (episodes.response, episodes.gains, episodes.context):
                 array[:, : steps.shape[1]] = array[link.all_rows[:, None], start + steps]
             if len(episodes.channels):

@@ -102,6 +102,8 @@ def _axis(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None) -> tupl
         raise InputError("over takes one setting or option, with its values, as in {'tx_power_dbm': [5, 15, 25]}")
     ((key, given),) = over.items()
     name = key.removeprefix("env.")
+    if key == "seed":
+        raise InputError("over: a board has one seed, which chooses its episodes; the agents' own is agent_seed")
     if name != key:
         refuse_unknown("setting", [name], options_of(Settings))
     values = list(given) if np.iterable(given) and not isinstance(given, str) else [given]

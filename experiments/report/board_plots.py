@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from beam_align.experiments.report.plots import GREY, NO_LINE, add_to_legend, curve, line_style, new_plot
-from beam_align.experiments.report.sheet import UNTRAINED_MARK, Sheet, point_name
+from beam_align.experiments.report.sheet import Sheet, point_name
 from beam_align.experiments.report.tables import printable
 from beam_align.experiments.scoring.metrics import PERCENTILES
 from beam_align.experiments.scoring.results import Result
@@ -52,7 +52,7 @@ def _lines(sheet: Sheet, axes: Axes | None) -> Iterator[tuple[str, dict[str, Any
         is_flat = len(played) == len(rows) and all(results[0] is played[0][1][0] for _, results in played)
         for row, results in played[:1] if is_flat else played:
             name = label if is_flat else f"{label}, {sheet.over}={point_name(row['over'])}"
-            name += f" {UNTRAINED_MARK}" if row["not_trained_for"] else ""
+            name += " (not trained for this)" if row["not_trained_for"] else ""
             yield name, ORACLE_STYLE if row["privileged"] else next(styles), row, results
 
 

@@ -158,6 +158,8 @@ class LoadedAgent:
             raise InputError(f"{self.name} has no weights, so it takes no checkpoint")
         tied = stored.facts["tied_to"]
         if to_train and self.uses_context:
+            if self.spec.built_in and not (tied.get("context") or getattr(self.agent, "can_add_context", False)):
+                raise InputError(f"{origin} was trained without context, which {self.name} cannot add; train it anew")
             tied = {
                 name: value for name, value in self.ties().items() if name in ("context", *self.context_origin)
             } | tied

@@ -7,14 +7,18 @@ import numpy as np
 
 from beam_env import Settings
 from beam_env.capabilities import OF_CONTEXT, OF_RECORDINGS
-from beam_env.settings import FIRST_PROBES
+from beam_env.settings import FIRST_PROBES, NO_WINDOWS
 
 ANY = None
 USED, IGNORED = "used", "ignored"  # the context, by an agent that can read it; weights trained without it ignore it
 _NEVER_MARKED = {"split", "channel", "probe_codebook", "rounds", "warmup_slots", "context", *OF_CONTEXT, *OF_RECORDINGS}
 _ANY_SET_B = dict.fromkeys(("slots", "fixed_probes", "probe_cost", *FIRST_PROBES), ANY)
+_SLOT_BY_SLOT = _ANY_SET_B | dict.fromkeys(NO_WINDOWS, ANY)
 # The settings that an agent's training covers besides its own: always, and with the option `varied`.
-ALWAYS_COVERED: dict[str, dict[str, Any]] = {"rsrp-mlp": _ANY_SET_B, "rsrp-interpolation": _ANY_SET_B}
+ALWAYS_COVERED: dict[str, dict[str, Any]] = {
+    "rsrp-mlp": _ANY_SET_B,
+    **dict.fromkeys(("rsrp-interpolation", "position-knn", "position-mlp"), _SLOT_BY_SLOT),
+}
 COVERED_IF_VARIED: dict[str, dict[str, Any]] = {
     "neural-tracker": {
         "antennas": (32, 256),
@@ -60,7 +64,8 @@ def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
             names.append(name)
     if other_data and all(trained.get(name) == value for name, value in played.items() if name not in _NEVER_MARKED):
         names.append("channel")  # another function; with other settings, its checksum differs in any case
-    if facts.get("context_use") == IGNORED:
+    other_context = facts.get("context_use") == USED and facts["context_data"] != training.get("context_data")
+    if facts.get("context_use") == IGNORED or other_context:
         names.append("context")
     if facts.get("context_use") == USED and played.get("position_noise_m") != trained.get("position_noise_m"):
         names.append("position_noise_m")

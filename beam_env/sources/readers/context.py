@@ -13,6 +13,11 @@ from beam_env.sources.readers.options import LayoutError
 
 _DETAIL = names.USER | {"gps", "gnss", "deg", "degree", "degrees", "pos", "position", "loc", "location", "rx", "wgs"}
 _COORDINATES = {"latitude": {"lat", "latitude"}, "longitude": {"lon", "lng", "long", "longitude"}}
+# Beside one of these words, lat and long mean lateral and longitudinal, or an error.
+_NO_COORDINATE = {
+    "a", "acc", "accel", "acceleration", "v", "vel", "velocity", "speed", "jerk", "dist", "distance", "offset", "err",
+    "error", "std", "m", "mps",
+}  # fmt: skip
 Place = Callable[[int], str]  # says where a row is in the user's file
 
 
@@ -34,7 +39,21 @@ def _is_coordinate(name: str, spellings: set[str], is_chosen: bool = False) -> b
     words = set(names.plain(name).split("_"))
     if any(letters in (detail + word, word + detail) for word in spellings for detail in ("", *_DETAIL)):
         return True
-    return bool(words & spellings) and (is_chosen or words <= spellings | _DETAIL)
+    return bool(words & spellings) and (not words & _NO_COORDINATE if is_chosen else words <= spellings | _DETAIL)
+
+
+def _chosen_position(header: list[str], place: Place) -> list[int]:
+    """Which of the chosen columns are the latitude and the longitude. The user's own come before another thing's."""
+    for is_chosen in (False, True):
+        found = [
+            [column for column, name in enumerate(header) if _is_coordinate(name, spellings, is_chosen)]
+            for spellings in _COORDINATES.values()
+        ]
+        if all(found) and max(map(len, found)) > 1:
+            raise LayoutError(f"{place(0)}: the context {', '.join(header)} has several positions; choose one")
+        if all(found):
+            return [columns[0] for columns in found]
+    return []
 
 
 def from_columns(values: np.ndarray, header: list[str], place: Place) -> dict[str, Any]:
@@ -42,11 +61,7 @@ def from_columns(values: np.ndarray, header: list[str], place: Place) -> dict[st
 
     A latitude and a longitude become the first two values, x and y. The others follow in their order.
     """
-    latitudes, longitudes = (
-        [column for column, name in enumerate(header) if _is_coordinate(name, spellings, is_chosen=True)]
-        for spellings in _COORDINATES.values()
-    )
-    position = [latitudes[0], longitudes[0]] if latitudes and longitudes else []
+    position = _chosen_position(header, place)
     others = np.delete(values, position, axis=1)
     if (wrong := ~(np.abs(others) <= LARGEST_CONTEXT)).any():
         row, column = np.argwhere(wrong)[0]

@@ -21,7 +21,7 @@ class Options:
     trace_first_index: int | None
     trace_columns: dict[str, str]  # the name of each role's column
     sector: tuple[tuple[float, float], ...]  # `zenith_deg` and `azimuth_deg`
-    context: bool  # whether to look for side information; if not, a fault in it cannot keep a file from being read
+    context: bool  # whether to look for side information that `trace_columns` does not name
     narrow_beams: int | None = None
 
     def allow(self, content: str, *names: str) -> None:

@@ -6,6 +6,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from beam_align.agents.learner import Training
+from beam_align.agents.training.episodes import TrainingEpisodes
 from beam_align.experiments import evaluate, leaderboard, make_agent, train
 from beam_env import ALIGN, ALIGN_3GPP, InputError, Recording, dataset, make_settings
 from beam_env.observation import align_action, read_align
@@ -152,3 +154,27 @@ def test_a_users_weights_see_the_context_only_if_they_were_trained_with_it():
     with pytest.raises(InputError, match="needs context=True"):
         leaderboard(["with"], episodes=8)
     assert evaluate(checkpoint="with", episodes=8, position_noise_m=5).not_trained_for == ["position_noise_m"]
+
+
+def test_fine_tuning_on_a_distant_site_learns_that_site():
+    train("position-mlp", "here", traces=street_recording(), context=True, **QUICK["position-mlp"])
+    there = street_recording(offset=5_000)
+    tuned = train("position-mlp", "there", traces=there, context=True, init_from="here", **QUICK["position-mlp"])
+    assert tuned.mean("top1") > 0.8
+
+
+def test_weights_are_marked_on_other_side_information_of_the_same_powers():
+    own = train("position-knn", "run", traces=street_recording(), context=True)
+    assert own.not_trained_for == []
+    assert evaluate(checkpoint="run", traces=street_recording(offset=3)).not_trained_for == ["context"]
+
+
+def test_a_pass_whose_context_is_a_velocity_is_never_trained_on_backwards():
+    velocity = np.resize([-2, 2], 40)
+    best = 12 + np.arange(40)[:, None] // 5 + velocity[:, None] * np.arange(4)
+    powers = np.exp(-((np.arange(32) - best[..., None]) ** 2)) + np.random.default_rng(0).uniform(0, 0.01, (40, 4, 32))
+    recording = Recording(powers=powers, unit="linear", context=np.tile(velocity[:, None, None], (1, 4, 1)))
+    episodes = TrainingEpisodes(make_settings(traces=recording, context=True), Training(Path()), 64)
+    episodes.start(episodes.numbers(0), np.random.default_rng(0), 4)
+    played = episodes.envs.link.episodes
+    np.testing.assert_array_equal(np.diff(played.gains.argmax(-1)), played.context[:, 1:, 0])

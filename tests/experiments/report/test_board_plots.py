@@ -97,3 +97,8 @@ def test_the_command_line_draws_each_kind(cli, refused):
         cli(*words, "--plot", kind, "--export", "plot.svg")
         assert f">{label}</text>" in Path("plot.svg").read_text()
     assert "needs a file" in refused(*words, "--plot", "cdf")
+
+
+def test_a_board_cannot_go_over_its_seed():
+    with pytest.raises(InputError, match="agent_seed"):
+        leaderboard(only=["thompson"], over={"seed": [1, 2]}, episodes=8)

@@ -41,3 +41,13 @@ class Holder:
 def test_the_layers_that_a_users_agent_runs_are_counted(network, shape, flops, mode):
     metrics = evaluate(Holder(network, shape, mode), episodes=3, slots=4).metrics
     assert (metrics["parameters"], metrics["flops"]) == (sum(p.numel() for p in network.parameters()), flops)
+
+
+def test_a_network_that_cannot_be_counted_keeps_its_result(capsys):
+    class OfFive(Holder):
+        def act(self, obs, state):
+            return super().act(obs.reshape(5, 51), state)
+
+    result = evaluate(OfFive(nn.Linear(2, 2), (2,), torch.no_grad), episodes=5)
+    assert (result.mean("probes"), result.mean("flops")) == (16, None)
+    assert "could not be counted" in capsys.readouterr().err

@@ -139,3 +139,10 @@ def test_the_real_deepsense_positions_lie_along_a_street(shared_data):
     recording = read(shared_data / "deepsense" / "scenario1_unit1_pwr_60ghz_1-2422.npy")
     assert 20 < np.ptp(recording.context, axis=0).max() < 200
     assert abs(np.corrcoef(recording.context[:, 1], recording.values.argmax(-1))[0, 1]) > 0.95
+
+
+def test_lateral_and_longitudinal_values_are_no_position():
+    path = write_wide(["lat_accel", "long_accel", "bs_lat", "bs_lon", "lat", "lon"], np.hstack([POWERS, DEGREES]))
+    plain = read(path, trace_columns={"context": ["lat_accel", "long_accel"]})
+    np.testing.assert_allclose(plain.context, POWERS[:, :2], rtol=1e-6)
+    assert_positions(read(path, trace_columns="context=lat_accel+long_accel+bs_lat+bs_lon+lat+lon"))
