@@ -1,7 +1,7 @@
 """Measure the tables that need more than the package, into measured.json, from which `make docs` fills the pages.
 
 python docs/measure.py deepsense FOLDER   the .npy files of DeepSense 6G
-python docs/measure.py position FOLDER    the same, with the vehicle's position (an hour on one core)
+python docs/measure.py position FOLDER    the same, with the vehicle's position (half an hour on one core)
 python docs/measure.py curve FOLDER       G_N against the position's error; its runs are kept in this folder, and reused
 python docs/measure.py design FOLDER      the agents of BeamDesign-v0; their runs are kept in this folder, and reused
 python docs/measure.py sweeps FOLDER      the MATLAB files of Dou et al.
@@ -30,9 +30,9 @@ FILE = Path(__file__).with_name("measured.json")
 TIMED_AGENTS = ("power-ratio", "bayes-tracker", "ca-lstm", "ppo", "neural-tracker", "learned-probes")
 FIGURES = FILE.with_name("figures")
 MEASUREMENTS = (2, 4, 8, 12, 16)
-ONE_SLOT_STEPS = {"active-lstm": 4_000, "design-tracker": 600}
+ONE_SLOT_STEPS = {"active-lstm": 4_000, "design-tracker": 400}
 ANALOGUE = {"env_id": DESIGN, "constant_modulus": True, "init_from": "shipped", "steps": 600, "lr": 1e-3}
-SPLIT_SEEDS = range(5)
+SPLITS = {"position-knn": 5, "position-mlp": 5, "rsrp-tracker": 2}  # how many values of split_seed each is trained on
 POSITION_ERRORS_M = (0, 0.5, 1, 2, 3, 5, 7, 10)
 # On DeepSense 1, 2, 3, 5 and 8: Morais et al., "Position Aided 60 GHz Beam Prediction Using Real-World Datasets".
 MORAIS_TOP1 = {
@@ -97,7 +97,10 @@ def position(folder: Path) -> Tables:
     with ProcessPoolExecutor() as pool:
         started = {
             label: [
-                [pool.submit(_on_site, agent, file, by_row, keywords | {"split_seed": seed}) for seed in SPLIT_SEEDS]
+                [
+                    pool.submit(_on_site, agent, file, by_row, keywords | {"split_seed": seed})
+                    for seed in range(SPLITS[agent])
+                ]
                 for file in files
             ]
             for label, (agent, by_row, keywords) in cases.items()
