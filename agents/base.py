@@ -90,7 +90,8 @@ class BuiltIn:
         if self.needs_array and not settings.source.has_array:
             raise InputError("it needs the beams of a known array, which a log of powers or of best beams lacks")
         if self.needs_line and settings.source.covers_sector:
-            raise InputError("it needs a line of elements with beams from -90 to 90 degrees; try rsrp-tracker")
+            other = "active-lstm" if settings.task.designs_beams else "rsrp-tracker"
+            raise InputError(f"it needs a line of elements with beams from -90 to 90 degrees; try {other}")
         self.user_probing = dict(probing_in(settings) if user_probing is None else user_probing)
         self.configure(settings)
         self.rewind()

@@ -19,7 +19,9 @@ from beam_env.user_arrays import check_size
 
 LIMIT_BYTES = 8 * 2**30
 BATCH_BYTES = 32 * 2**20
-_CARRIED = ARRAY | ANY_BEAM | HALF_PLANE | SECTOR | {"narrow_beams", "probe_codebook", "measurement"}
+_CARRIED = (
+    ARRAY | ANY_BEAM | HALF_PLANE | SECTOR | {"narrow_beams", "probe_codebook", "measurement", "constant_modulus"}
+)
 
 
 @dataclass(frozen=True, repr=False)

@@ -60,6 +60,12 @@ def read_design(obs: np.ndarray, settings: Settings) -> AlignObservation:
 
     P is the larger of `max_probes` and the number of first probes.
     """
+    size = layout.ALIGN_BLOCKS * observed_beams(settings) + layout.ALIGN_SCALARS + settings.context_size
+    if obs.shape[-1] != size:
+        raise InputError(
+            f"these settings have observations of {size} values, not {obs.shape[-1]}. An agent that brings its own "
+            "probing must read them with settings.replace(**probing)"
+        )
     return read_align(obs, settings)
 
 

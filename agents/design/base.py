@@ -4,6 +4,7 @@ import numpy as np
 
 from beam_align.agents.base import BuiltIn, Probing
 from beam_env import InputError, Settings, codebook
+from beam_env.settings import FIRST_PROBES
 
 FIRST_VECTORS = 16
 
@@ -27,7 +28,10 @@ class Designer(BuiltIn):
                 raise InputError(f"a budget of {budget} leaves no probe for each of {rounds} rounds and its feedback")
             self.probes_a_round = min(allowed, most or allowed)
         self.brings_vectors = "probe_codebook" not in self.user_probing
-        own = {"probe_codebook": self.own_vectors(settings)} if self.brings_vectors else {}
+        own: Probing = {"probe_codebook": self.own_vectors(settings)} if self.brings_vectors else {}
+        if budget and rounds > 1 and self.brings_vectors and not self.user_probing.keys() & FIRST_PROBES:
+            later_rounds = (rounds - 1) * (self.probes_a_round + 1)  # slot 1 has them too, within its allowance
+            own["num_first_probes"] = min(max(budget, FIRST_VECTORS) - later_rounds, FIRST_VECTORS)
         return own | {"max_probes": self.probes_a_round} | self.user_probing
 
     def first_vectors(self) -> np.ndarray:

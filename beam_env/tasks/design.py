@@ -1,5 +1,6 @@
 """Beam design: the base station makes up the vectors that it measures and serves."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from beam_env.settings import Settings
 from beam_env.sources.base import Episodes
 from beam_env.tasks.align import Align, observation_space
 from beam_env.tasks.base import Task
+
+COMMON_PHASES = 8
+SWITCHED_OFF_BELOW = (0, 0.2, 0.35, 0.5, 0.65, 0.8)  # of the mean magnitude
 
 
 class Design(Align):
@@ -57,15 +61,41 @@ class Design(Align):
         return _serving(settings, codebook.book(settings, "narrow").weights.T[beams])
 
     def best_actions(self) -> np.ndarray:
-        """They serve the best possible vector, which is the channel's first right singular vector."""
+        """They serve the best possible vector, which is the channel's first right singular vector.
+
+        With `constant_modulus`, they serve the best that a search finds near that vector.
+        """
         slots = self.cursor[:, SLOT] + self.settings.delay_slots
         channels = self.episodes.channels[np.arange(len(slots)), slots]
         best = channels[:, 0] if channels.shape[1] == 1 else np.linalg.svd(channels, full_matrices=False).Vh[:, 0]
-        return _serving(self.settings, best.conj())
+        vectors = best.conj()
+        return _serving(
+            self.settings, _analogue(self.settings, vectors, channels) if self.settings.constant_modulus else vectors
+        )
 
     def typical_actions(self, rng: np.random.Generator, steps: int, rows: int) -> np.ndarray:
         """Random vectors, all of which are measured."""
         return rng.uniform(-1, 1, (steps, rows, *self.action_space.shape)).astype(np.float32)
+
+
+def _analogue(settings: Settings, vectors: np.ndarray, channels: np.ndarray) -> np.ndarray:
+    """The strongest form of each vector [rows, antennas] that an analogue array can set.
+
+    It tries switching the weakest elements off and, before the phases are rounded, turning them all alike.
+    """
+    magnitudes = np.abs(vectors) / np.abs(vectors).mean(-1, keepdims=True)
+    turns = np.arange(COMMON_PHASES) / COMMON_PHASES / 2**settings.phase_bits if settings.phase_bits else [0]
+    best, highest = vectors.copy(), np.zeros(len(vectors))
+    for least, turn in product(SWITCHED_OFF_BELOW, turns):
+        tried = vectors * (magnitudes >= least) * np.exp(2j * np.pi * turn)
+        if settings.phase_bits:  # an element whose phase rounds badly adds little
+            error = np.angle(codebook.applied(tried, settings) * tried.conj())
+            tried = tried * (magnitudes * np.cos(error) >= least)
+        weights = codebook.applied(tried, settings)
+        power = (np.abs(channels @ weights[..., None]) ** 2).sum((1, 2))
+        best[power > highest] = weights[power > highest]
+        highest = np.maximum(power, highest)
+    return best
 
 
 def _serving(settings: Settings, vectors: np.ndarray) -> np.ndarray:

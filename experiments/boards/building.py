@@ -51,7 +51,11 @@ def build_board(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None = 
     settings = [point.settings() for point in points]
     if name == "budget" and config.reference().gain.shape[1] == 1:
         raise InputError("a budget caps the slots after the first, and these have only one; vary num_first_probes")
-    asked = [entry for entry in _with_classes(config) if entry.agent != ORACLE]
+    asked = [
+        entry
+        for entry in _with_classes(config)
+        if entry.agent != ORACLE or config.id_of(entry) != config.id_of(Entry(ORACLE))
+    ]
     # What the user asked for comes first, so that a mistake in it is reported at once.
     entries = [*asked, *_built_in(config, asked, settings[0])]
     varied = _with_option(entries, str(name), config) if is_option else []
@@ -91,7 +95,9 @@ def build_board(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None = 
         played = [row._replace(label=curve.label) for curve in curves if (row := curve.rows[number])]
         rankings.append((value, Ranking(played)))
     inputs = config.inputs({name: values} if name else None)
-    return Board(rankings, name, metric, config.budget, left_out, inputs, config.num_first_probes)
+    return Board(
+        rankings, name, metric, config.budget, left_out, inputs, config.num_first_probes, config.shared_probing
+    )
 
 
 def _axis(config: BoardConfig, over: Mapping[str, Sequence[Any]] | None) -> tuple[str | None, list[Any]]:

@@ -52,6 +52,17 @@ def check_constant_modulus(name: str, played: Settings) -> None:
             raise InputError(f"cannot rank {name}: its beams are not of constant modulus")
 
 
+def check_usual_beams(name: str, stored: dict[str, Any]) -> None:
+    """Refuse a stored result with beams of its own: it does not say whether an analogue array could set them."""
+    if (
+        stored["probe_codebook"] not in ("wide", "narrow", "hierarchical")
+        or stored.get("serve_codebook", "narrow") != "narrow"
+    ):
+        raise InputError(
+            f"cannot rank {name}: its own beams may not be of constant modulus; give the agent, not its result"
+        )
+
+
 def ranked_like(result: Result, reference: Result) -> Result:
     """A codebook agent's result as the board of `reference` scores it. Any other result is returned as it is."""
     if not is_also_ranked(result.facts["env_id"], reference.task):

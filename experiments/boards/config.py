@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from beam_align.experiments.boards import codebook_rows
 from beam_align.experiments.registry import ORACLE
 from beam_align.experiments.runs.loaded_agent import BUDGET, LoadedAgent, loaded_agent_of
@@ -34,9 +36,13 @@ class Entry:
     env_id: str | None = None  # if it plays another id than the board's, and nothing else says so
 
     def label_for(self, result: Result) -> str:
-        """The user's label, or else the agent's name and its run folder."""
+        """The user's label, or else the agent's name, with its run folder and its own number of beams."""
         folder = self.checkpoint or (result.folder if self.result else None)
-        return self.label or result.facts["agent"] + (f" ({Path(folder).resolve().name})" if folder else "")
+        details = [Path(folder).resolve().name] if folder else []
+        own, board = result.facts["settings"], result.facts.get("ranked_as", result.facts["settings"])
+        if own["narrow_beams"] != board["narrow_beams"]:
+            details.append(f"{np.prod(own['narrow_beams'])} beams")
+        return self.label or result.facts["agent"] + (f" ({', '.join(details)})" if details else "")
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,18 @@ class BoardConfig:
     def _shared_probing(self) -> tuple[str, ...]:
         """The probing that a board may set for all its rows. Designed vectors fit any number of rounds and probes."""
         return ("rounds", "max_probes") if task_for(self.env_id).designs_beams else ()
+
+    @property
+    def shared_probing(self) -> dict[str, int]:
+        """What the board has set of that."""
+        return {name: value for name in self._shared_probing if (value := self.env.get(name)) is not None}
+
+    def _budget_in(self, env_id: str) -> int | None:
+        """The cap on the probes of a row that plays this id. For a codebook agent, `max_probes` is a budget too."""
+        caps = [] if self.budget is None else [checked(BUDGET, self.budget)]
+        if "max_probes" in self.shared_probing and codebook_rows.is_also_ranked(env_id, task_for(self.env_id)):
+            caps.append(self.shared_probing.get("rounds", 1) * (self.shared_probing["max_probes"] + 1) - 1)
+        return min(caps, default=None)
 
     def id_of(self, entry: Entry) -> str:
         """The id that an entry plays."""
@@ -107,10 +125,12 @@ class BoardConfig:
             self.check_stored(entry.result, entry.label_for(entry.result))
             return entry.result
         options = dict(entry.options)
-        if self.budget is not None:
+        if twice := self.shared_probing.keys() & entry.env.keys():
+            raise InputError(f"{min(twice)} is given twice: for the whole board, and for {entry.label or entry.agent}")
+        if cap := self._budget_in(self.id_of(entry)):
             made = loaded_agent_of(entry.agent)
             own_budget = checked(BUDGET, options.get("budget", made and made.budget))
-            options["budget"] = min(checked(BUDGET, self.budget), own_budget or self.budget)
+            options["budget"] = min(cap, own_budget or cap)
         loaded = self._load(entry, options)
         episodes = DEFAULT_EPISODES if self.episodes is None and not loaded.chosen.traces else self.episodes
         result = score(loaded, episodes, self.seed)
@@ -121,15 +141,17 @@ class BoardConfig:
     def check_stored(self, result: Result, label: str) -> None:
         """Refuse a result that the agent would not have given on this board."""
         self._check_first_probes(result, label)
-        for name in self._shared_probing:
-            wanted, played = self.env.get(name), result.facts["settings"].get(name)
-            if wanted is not None and played not in (None, wanted):
-                raise InputError(f"cannot rank {label}: its {name} is {played}, not {wanted}")
-        if self.budget is None:
+        settings, env_id = result.facts["settings"], result.facts["env_id"]
+        for name, wanted in self.shared_probing.items():
+            if settings.get(name) not in (None, wanted):
+                raise InputError(f"cannot rank {label}: its {name} is {settings[name]}, not {wanted}")
+        if self.env.get("constant_modulus") and codebook_rows.is_also_ranked(env_id, task_for(self.env_id)):
+            codebook_rows.check_usual_beams(label, settings)
+        if not (cap := self._budget_in(env_id)):
             return
-        if result.facts["options"].get("budget", self.budget) != self.budget:
+        if result.facts["options"].get("budget", cap) != cap:
             raise InputError(f"cannot rank {label}: it was played with another budget")
-        check_budget(f"cannot rank {label}: with another budget, it", self.budget, self.settings(), result.probes)
+        check_budget(f"cannot rank {label}: with another budget, it", cap, self.settings(), result.probes)
 
     def _check_first_probes(self, result: Result, label: str) -> None:
         wanted, played = self.num_first_probes, result.facts["settings"].get("num_first_probes")

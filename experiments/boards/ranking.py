@@ -132,6 +132,7 @@ class Ranking:
             "note": ", ".join(filter(None, notes)),
             "options": facts["options"],
             "probing": {name: facts["settings"].get(name) for name in PROBING},
+            **({"narrow_beams": facts["settings"]["narrow_beams"]} if "ranked_as" in facts else {}),
         }
 
 
@@ -163,6 +164,7 @@ class Board:
         left_out: the agents that could not play, each with the cause.
         inputs: the user's files that were read, which no export may replace.
         num_first_probes: the probes of slot 1, if all rows must take so many.
+        probing: the `rounds` and `max_probes` that were set for all rows.
     """
 
     rankings: list[tuple[Any, Ranking]]
@@ -172,6 +174,7 @@ class Board:
     left_out: list[str] = field(default_factory=list)
     inputs: list[Path] = field(default_factory=list)
     num_first_probes: int | None = None
+    probing: dict[str, int] = field(default_factory=dict)
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -186,7 +189,7 @@ class Board:
         shared = {name: value for name, value in first.items() if name not in {*varies, self.over} - {"split"}}
         if self.num_first_probes is not None:
             shared["num_first_probes"] = self.num_first_probes
-        return shared | {"budget": self.budget}
+        return shared | self.probing | {"budget": self.budget}
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -108,6 +108,8 @@ def _draw_cdf(sheet: Sheet, axes: Axes | None) -> Axes:
 
 def _draw_top_k(sheet: Sheet, axes: Axes | None) -> Axes:
     """The share of the slots whose best beam is among an agent's K likeliest. Without `scores`, only K = 1 is known."""
+    if all(row["top1"] is None for row in sheet.rows):
+        raise InputError("no row of this board has a Top-K accuracy, because its agents design their beams")
     lines = list(_lines(sheet, axes))
     with new_plot("$K$", "Top-$K$/1 accuracy", axes=axes) as axes:
         for name, style, row, results in lines:

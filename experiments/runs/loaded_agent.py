@@ -195,8 +195,9 @@ class LoadedAgent:
         """The file of the weights that ship for it."""
         path = SHIPPED / f"{self.name}{getattr(self.agent, 'variant', '')}.safetensors"
         if not path.is_file():
+            env_id = "" if self.chosen.env_id == ALIGN else f" --env_id {self.chosen.env_id}"
             raise InputError(
-                f"no weights ship for {self.name}: run `beam-align train --agent {self.name} --out DIR`, "
+                f"no weights ship for {self.name}: run `beam-align train --agent {self.name}{env_id} --out DIR`, "
                 "then use the checkpoint DIR"
             )
         return path

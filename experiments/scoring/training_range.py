@@ -17,6 +17,7 @@ _SLOT_BY_SLOT = _ANY_SET_B | dict.fromkeys(NO_WINDOWS, ANY)
 # The settings that an agent's training covers besides its own: always, and with the option `varied`.
 ALWAYS_COVERED: dict[str, dict[str, Any]] = {
     "rsrp-mlp": _ANY_SET_B,
+    "design-tracker": {"narrow_beams": ANY, "wide_beams": ANY},
     **dict.fromkeys(("rsrp-interpolation", "position-knn", "position-mlp"), _SLOT_BY_SLOT),
 }
 COVERED_IF_VARIED: dict[str, dict[str, Any]] = {
@@ -56,7 +57,10 @@ def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
         covered |= COVERED_IF_VARIED.get(facts["agent"], {})
     if played.get("fixed_probes") != trained.get("fixed_probes", False):
         covered |= dict.fromkeys(FIRST_PROBES, ANY)  # fixed probes are recorded as a list, even the default ones
-    names = []
+    designs_beams = "max_probes" in played
+    if facts["agent"] == "design-tracker" and not training["options"].get("budget"):  # it trains with many budgets
+        covered["max_probes"] = 1, trained["max_probes"]
+    names = ["rounds"] if designs_beams and played["rounds"] != trained["rounds"] else []
     for name, value in played.items():
         if name in _NEVER_MARKED or value == trained.get(name, getattr(Settings, name)):
             continue

@@ -1,6 +1,7 @@
 """`mrt_gain`, and the board on which codebook agents and designing agents meet."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -118,3 +119,54 @@ def test_rows_that_would_not_be_comparable_are_refused():
     with pytest.raises(InputError, match="env_id is BeamDesign-v0"):
         leaderboard([evaluate("omp", DESIGN, episodes=4)], episodes=4)
     assert "two-level" in rows_of(["two-level"], DESIGN, episodes=4, constant_modulus=True)
+
+
+def test_max_probes_binds_every_row_and_stands_in_the_caption():
+    board = leaderboard(["omp", "bayes-tracker"], DESIGN, episodes=8, max_probes=2)
+    assert [row["probes_converged"] for row in board.rows[1:]] == [2, 2]
+    assert "max_probes=2" in board.as_json()["caption"]
+    with pytest.raises(InputError, match="given twice"):
+        leaderboard([{"agent": "omp", "max_probes": 16}], DESIGN, episodes=8, max_probes=2)
+    with pytest.raises(InputError, match="budget"):
+        leaderboard([evaluate("exhaustive", episodes=8)], DESIGN, episodes=8, max_probes=2)
+
+
+def test_a_row_says_how_many_beams_it_has_and_the_best_narrow_beam_can_be_a_row():
+    entries = [{"agent": "exhaustive", "narrow_beams": 256}, {"agent": "oracle", "env_id": ALIGN}]
+    rows = rows_of(entries, DESIGN, episodes=8)
+    assert rows["exhaustive (256 beams)"]["narrow_beams"] == 256
+    assert rows["oracle #2"]["gain"] == 1
+
+
+@pytest.mark.parametrize("bits", [None, 1, 2])
+def test_the_analogue_oracle_is_near_the_best_of_all_vectors(bits):
+    small = {"antennas": 5, "narrow_beams": 4, "wide_beams": 2, "episodes": 20, "k_factor_db": -10, "split": "test"}
+    channels = dataset(channels=True, **small).channels
+    if bits:
+        weights = np.array(list(product([0, *np.exp(2j * np.pi * np.arange(2**bits) / 2**bits)], repeat=5))[1:]).T
+        best = (abs(channels @ weights) ** 2 / (weights != 0).sum(0)).max(-1)
+    else:
+        best = (np.sort(abs(channels))[..., ::-1].cumsum(-1) ** 2 / np.arange(1, 6)).max(-1)
+    best /= np.linalg.norm(channels, axis=-1) ** 2
+    found = evaluate("oracle", DESIGN, constant_modulus=True, phase_bits=bits, **small).mrt_gain
+    assert (found < best + 1e-4).all()
+    assert found.mean() > best.mean() - 0.005
+
+
+def test_a_stored_result_with_unknown_beams_is_no_analogue_row():
+    beams = np.random.default_rng(0).normal(size=(64, 16, 2)) @ [1, 1j]
+    with pytest.raises(InputError, match="constant modulus"):
+        leaderboard(
+            [evaluate("matched-filter", episodes=8, probe_codebook=beams)], DESIGN, episodes=8, constant_modulus=True
+        )
+
+
+@pytest.mark.parametrize("name", ["omp", "design-tracker"])
+def test_a_budget_holds_over_several_rounds(name):
+    result = evaluate(name, DESIGN, episodes=4, budget=5, rounds=2)
+    assert result.probes[0, :3].tolist() == [16, 5, 5]
+
+
+def test_the_shipped_tracker_is_marked_for_rounds_and_not_for_a_budget():
+    assert evaluate("design-tracker", DESIGN, episodes=2, budget=2).not_trained_for == []
+    assert evaluate("design-tracker", DESIGN, episodes=2, rounds=2).not_trained_for == ["rounds"]
