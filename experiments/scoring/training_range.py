@@ -13,8 +13,13 @@ ANY = None
 USED, IGNORED = "used", "ignored"  # the context, by an agent that can read it; weights trained without it ignore it
 _NEVER_MARKED = {"split", "channel", "probe_codebook", "rounds", "warmup_slots", "context", *OF_CONTEXT, *OF_RECORDINGS}
 _ANY_SET_B = dict.fromkeys(("slots", "fixed_probes", "probe_cost", *FIRST_PROBES), ANY)
+_SLOT_BY_SLOT = _ANY_SET_B | dict.fromkeys(NO_WINDOWS, ANY)
 # The settings that an agent's training covers besides its own: always, and with the option `varied`.
-ALWAYS_COVERED: dict[str, dict[str, Any]] = {"rsrp-mlp": _ANY_SET_B, "rsrp-interpolation": _ANY_SET_B}
+ALWAYS_COVERED: dict[str, dict[str, Any]] = {
+    "rsrp-mlp": _ANY_SET_B,
+    "design-tracker": {"narrow_beams": ANY, "wide_beams": ANY},
+    **dict.fromkeys(("rsrp-interpolation", "position-knn", "position-mlp"), _SLOT_BY_SLOT),
+}
 COVERED_IF_VARIED: dict[str, dict[str, Any]] = {
     "neural-tracker": {
         "antennas": (32, 256),
@@ -59,7 +64,10 @@ def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
         covered |= _COVERED_SETUPS.get(facts["agent"], {}) if "sites" in trained else {}
     if played.get("fixed_probes") != trained.get("fixed_probes", False):
         covered |= dict.fromkeys(FIRST_PROBES, ANY)  # fixed probes are recorded as a list, even the default ones
-    names = []
+    designs_beams = "max_probes" in played
+    if facts["agent"] == "design-tracker" and not training["options"].get("budget"):  # it trains with many budgets
+        covered["max_probes"] = 1, trained["max_probes"]
+    names = ["rounds"] if designs_beams and played["rounds"] != trained["rounds"] else []
     for name, value in played.items():
         if name in _NEVER_MARKED or value == trained.get(name, getattr(Settings, name)):
             continue
@@ -67,7 +75,8 @@ def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
             names.append(name)
     if other_data and all(trained.get(name) == value for name, value in played.items() if name not in _NEVER_MARKED):
         names.append("channel")  # another function; with other settings, its checksum differs in any case
-    if facts.get("context_use") == IGNORED:
+    other_context = facts.get("context_use") == USED and facts["context_data"] != training.get("context_data")
+    if facts.get("context_use") == IGNORED or other_context:
         names.append("context")
     if facts.get("context_use") == USED and played.get("position_noise_m") != trained.get("position_noise_m"):
         names.append("position_noise_m")

@@ -158,7 +158,7 @@ def with_value(array, value):
         ({"channels": H, "axes": "episode time antenna"}, "axes must name"),
         ({"channels": H, "axes": "episode slot slot"}, "axes names slot twice"),
         ({"channels": H, "axes": "episode slot row"}, "axes must name either"),
-        ({"channels": H, "axes": "episode ue antenna"}, "axes.*user's end of the link"),
+        ({"channels": H, "axes": "episode ue antenna", "ue_antennas": (7, 7)}, "ue_antennas"),
         ({"channels": H, "axes": "episode _ antenna"}, "axes: _ stands"),
         ({"channels": H, "antennas": (4, 8)}, r"antennas is \(4, 8\), but channels has 16"),
         ({"channels": H, "antennas": 16.5}, "antennas must be"),

@@ -293,7 +293,7 @@ class SlowLink:
         return np.hstack([moves, 2 * pi * arrival @ self.velocity * self.s.carrier_ghz * 1e9 / LIGHT]).ravel()
 
     def channel(self, time):
-        """Steps 11 and 12: [taps, pairs of polarisations, the user's antennas, antennas] at this time, for a user who has not turned."""
+        """Steps 11 and 12: the taps, each as from `ray_channel`, at this time, for a user who has not turned."""
         s, user = self.s, self.start + time * self.velocity
         values = np.hstack([self.paths, self.phases])
         if time:

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from slow import beams, draws, sources
+from slow import beams, sources
 from slow.link import Align, Step
 from slow.rounding import round_down
 from slow.settings import is_predicted
@@ -44,8 +44,8 @@ class Design(Align):
         self.heard = {}
         for place, vector in enumerate(vectors):
             if vector.weights.any() and not is_predicted(self.s, self.slot):
-                noise = draws.noise(self.episode.key, self.slot, self.round, vector.id)
-                self.heard[place] = sources.response(self.episode.channels[self.slot], vector) + noise
+                response = sources.at_one_antenna(self.episode.channels[self.slot], vector)
+                self.heard[place] = self.disturbed(response, self.round, vector.id)
         self.probes += len(self.heard) + (self.round > 0 and len(self.heard) > 0)
 
     def step(self, action):
@@ -60,7 +60,7 @@ class Design(Align):
         if self.round == self.s.rounds:
             self.round = 0
             channel = self.episode.channels[self.slot + self.s.delay_slots]
-            ended = self.end_slot(None, abs(sources.response(channel, vectors[-1])) ** 2)
+            ended = self.end_slot(None, abs(sources.at_one_antenna(channel, vectors[-1])) ** 2)
             mrt_gain = ended.power / ended.best_vector_power
             reward = mrt_gain - self.s.probe_cost * ended.probes
         if not self.over and self.s.fixed_probes:

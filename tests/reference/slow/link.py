@@ -54,12 +54,14 @@ class Link:
         return np.array(self.scored_powers()) / max(self.scored_powers())
 
     def measure(self, beam, repeat):
-        self.heard[beam] = self.episode.responses[self.slot][beam]
-        if self.s.source.has_array and self.s.measurement != "ideal":
-            where = self.episode.key, self.slot, repeat, self.probe_beams[beam].id
-            self.heard[beam] += draws.noise(*where)
-            self.heard[beam] *= 10 ** (self.s.rsrp_error_db * draws.rsrp_error(*where) / 20)
+        self.heard[beam] = self.disturbed(self.episode.responses[self.slot][beam], repeat, self.probe_beams[beam].id)
         self.probes += 1
+
+    def disturbed(self, response, repeat, beam_id):
+        if not self.s.source.has_array or self.s.measurement == "ideal":
+            return response
+        where = self.episode.key, self.slot, repeat, beam_id
+        return (response + draws.noise(*where)) * 10 ** (self.s.rsrp_error_db * draws.rsrp_error(*where) / 20)
 
     def power(self, beam):
         return abs(self.heard[beam]) ** 2

@@ -60,7 +60,7 @@ def play_all(agent, s, seed, episodes):
 
 def keeps_budget(s, episodes, budget):
     """The first slot may have 16 probes, a wide sweep or the budget; in access and on measured beams, a full scan."""
-    first = max(budget, 16, len(beams.cells(s.wide_beams)))
+    first = max(budget, max(16, len(beams.cells(s.wide_beams))) * s.per_beam)
     if s.env_id == ACCESS or not s.source.has_array:
         first = max(budget, len(beams.probed(s)))
     if s.fixed_probes:
