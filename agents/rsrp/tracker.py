@@ -44,7 +44,7 @@ class RsrpTracker(PowerNetworkLearner, ProbingLearner):
 
     tied_options = ("width",)
     learns_to_predict = True
-    typical_counts = (2, 3, 4, 4, 4, 4, 6, 8, 12)
+    typical_counts: tuple[int, ...] = (2, 3, 4, 4, 4, 4, 6, 8, 12)
 
     def choose_probing(self, settings: Settings) -> Probing:
         probing = super().choose_probing(settings)

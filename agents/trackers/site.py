@@ -30,6 +30,7 @@ class SiteTracker(Learner):
         level_spread_db: float = option(0.5, "how far all of a slot's powers shift together", 0.001, 100)
 
     needs_array = False
+    plays_pairs = True
     keeps_training_rows = predicts_ahead = True
 
     def choose_probing(self, settings: Settings) -> Probing:

@@ -51,6 +51,7 @@ def hear_paths(
     It leaves out the element's peak gain. The second panel faces the other way.
     """
     f = np.float32
+    minus_half: Any = f(-0.5)
     panel, place = divmod(element, site.ue_rows * site.ue_columns)
     row, column = f(place // site.ue_columns), f(place % site.ue_columns)
     facing = bearing + panel / 2
@@ -60,5 +61,5 @@ def hear_paths(
         azimuth -= np.rint(azimuth)
         amplitude = element_amplitude(curvature, floor_db, azimuth, zenith)
         up, level = phasor(zenith)
-        cos, sin = phasor(f(-0.5) * (row * up + column * level * phasor(azimuth)[1]))
+        cos, sin = phasor(minus_half * (row * up + column * level * phasor(azimuth)[1]))
         out[0, path], out[1, path] = amplitude * cos, amplitude * sin

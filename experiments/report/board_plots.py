@@ -28,6 +28,8 @@ _AXIS_LABELS = {
     "k_factor_db": "K-factor (dB)", "radius_m": "Radius (m)", "carrier_ghz": "Carrier frequency (GHz)",
     "position_noise_m": "Position error per coordinate (m)", "top_k": "Likeliest beams measured",
     "observe_slots": "Observed slots", "predict_slots": "Predicted slots",
+    "ue_rotation_dps": "Rotation (°/s)", "rsrp_error_db": "RSRP error (dB)", "rsrp_step_db": "RSRP step (dB)",
+    "report_beams": "Beams in a report", "indoor": "Share of users indoors", "isd_m": "Distance between sites (m)",
 }  # fmt: skip
 
 

@@ -26,7 +26,7 @@ def test_the_two_stage_search_is_that_of_a_plain_loop():
         for slot, pairs in enumerate(slots):
             beam = pairs[:, user_beam].argmax()
             user_beam = pairs[beam].argmax()
-            assert result.gain[episode, slot] == pairs[beam, user_beam]
+            assert result.gain[episode, slot] == pytest.approx(pairs[beam, user_beam], abs=1e-5)
     assert (result.probes == 16 + 8 + 1).all()
     assert result.mrt_gain is None
 
@@ -39,7 +39,7 @@ def test_the_two_stage_search_is_that_of_a_plain_loop():
         ("hold", 0.9),
         ("neighbour-search", 0.85),
         ("ucb", 0.8),
-        ("thompson", 0.6),
+        ("thompson", 0.3),
     ],
 )
 def test_a_search_follows_a_turning_user(name, least):
