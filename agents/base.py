@@ -11,7 +11,7 @@ from beam_env.array import MOST_BEAMS
 from beam_env.fields import Checked, option
 from beam_env.observation import AlignObservation, align_action, read_align
 from beam_env.own_beams import OwnBeams
-from beam_env.settings import FIRST_PROBES, PROBING
+from beam_env.settings import PROBING
 
 Probing = dict[str, Any]  # values of the settings in PROBING
 StateFields = list[tuple[Any, ...]]  # the fields of a structured array, as NumPy takes them
@@ -120,7 +120,7 @@ class BuiltIn:
 
     def wide_sweep(self, settings: Settings, name: str) -> Probing:
         """This probe codebook, with its wide beams as the first probes: with `beam_pairs`, on all the user's."""
-        if settings.pairs_per_beam == 1 or self.user_probing.keys() & FIRST_PROBES:
+        if settings.pairs_per_beam == 1:
             return {"probe_codebook": name}
         wide_pairs = codebook.book(settings, name).level(settings.wide_beams)
         return {"probe_codebook": name, "first_probes": tuple(wide_pairs.tolist())}

@@ -11,6 +11,7 @@ from beam_env.beam_sets import highest
 from beam_env.fields import option, with_default
 from beam_env.kernels.draws import draw_normals
 from beam_env.observation import align_action, read_align
+from beam_env.settings import FIRST_PROBES
 
 MOST_MEMORY = 0.98  # of the discount, so that even a user who stands still is found again after a blockage
 
@@ -45,7 +46,9 @@ class Bandit(BuiltIn):
             raise InputError("its arms are the narrow beams, so probe_codebook must be narrow or hierarchical")
         if not settings.source.has_array:
             return {"probe_codebook": "narrow", "first_probes": tuple(range(settings.num_narrow))} | self.user_beams()
-        return ({} if named == "narrow" else self.wide_sweep(settings, "hierarchical")) | self.user_beams()
+        if named == "narrow" or self.user_probing.keys() & FIRST_PROBES:
+            return {"probe_codebook": "hierarchical"} | self.user_beams()
+        return self.wide_sweep(settings, "hierarchical")
 
     def build(self) -> None:
         s, o, beams = self.settings, self.options, self.settings.num_narrow

@@ -7,7 +7,7 @@ from beam_align.agents.probing.local import ProbeAround
 from beam_env import InputError, Settings
 from beam_env.fields import option
 from beam_env.matched_filter import MatchedFilter
-from beam_env.observation import AlignObservation, align_action, read_align
+from beam_env.observation import AlignObservation, align_action, likely_level_db, read_align
 
 SUBCELLS = 4  # directions of the posterior in each narrow beam
 SNRS = (0.3, 3.0, 30.0, 300.0)  # at one element; the unknown gain is complex Gaussian at one of these levels
@@ -132,7 +132,9 @@ class PosteriorMatching(BuiltIn):
 
     def decide(self, obs: np.ndarray, state: np.ndarray) -> np.ndarray:
         observation, beam = read_align(obs, self.settings), state["beam"]
-        value = observation.signal[np.arange(len(obs)), beam] * 10 ** (np.clip(observation.level_db, -40, 80) / 20)
+        value = observation.signal[np.arange(len(obs)), beam] * 10 ** (
+            np.clip(likely_level_db(observation, self.settings), -40, 80) / 20
+        )
         state["correlation"] += value[:, None] * self.filter.conjugate_patterns[beam]
         state["pattern_energy"] += self.filter.pattern_power[beam]
         state["energy"] += np.abs(value) ** 2

@@ -13,6 +13,7 @@ from beam_env.settings import Settings
 from beam_env.user_arrays import to_numpy
 
 UNKNOWN_LEVEL_DB = 18.0
+IDEAL_MARGIN_DB = 30.0
 
 
 class AlignObservation(NamedTuple):
@@ -71,7 +72,12 @@ def read_design(obs: np.ndarray, settings: Settings) -> AlignObservation:
 
 
 def likely_level_db(observation: AlignObservation, settings: Settings) -> np.ndarray:
-    """The strongest beam's level over the noise. Recorded sweeps do not have a level, so they get a typical one."""
+    """The strongest beam's level over the noise that a filter should assume.
+
+    Recorded sweeps do not have a level, so they get a typical one. An ideal measurement counts as far above any noise.
+    """
+    if settings.measurement == "ideal":
+        return observation.level_db + IDEAL_MARGIN_DB
     return observation.level_db + (0.0 if settings.source.has_level else UNKNOWN_LEVEL_DB)
 
 

@@ -186,7 +186,7 @@ class Settings(Checked):
 
     def _check_sizes(self) -> None:
         for name in ("antennas", "narrow_beams", "wide_beams"):
-            if size_of(getattr(self, name)) < 2 and (name == "antennas" or not self.sites):
+            if size_of(getattr(self, name)) < 2 and (name == "antennas" or not (self.sites or self.source.recording)):
                 raise InputError(f"{name} must be 2 or more in all, not {getattr(self, name)}")
         if self.num_narrow > MOST_BEAMS:
             raise InputError(
@@ -358,6 +358,20 @@ def read_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
     refuse_unknown("setting", keywords, specs)
     values = {name: None if value is None else checked(specs[name], value) for name, value in keywords.items()}
     named = dict(SCENARIOS[values.get("scenario") or "default"])
+    for name in ("sites", *NO_WINDOWS):  # for these, None is a value of its own
+        if name in named and values.get(name, 0) is None:
+            raise InputError(
+                f"the scenario {values['scenario']} sets {name}, so None cannot switch it off; "
+                "give the other settings without the scenario"
+            )
+    if (
+        values.get("beam_pairs")
+        and "first_probes" in named
+        and not any(values.get(name) is not None for name in FIRST_PROBES)
+    ):
+        raise InputError(
+            f"the first_probes of {values['scenario']} are beams; with beam_pairs, give pairs in their place"
+        )
     if values.get("num_first_probes") is not None:
         named.pop("first_probes", None)
     if values.get("ue_antennas") == 1:
@@ -381,6 +395,9 @@ def resolve(
         if name in given:
             raise InputError(f"{name} applies only {condition}")
         values[name] = defaults[name]
+    forgot_beams = not before and "ue_beams" not in given and values["ue_beams"] == values["ue_panels"] == 1
+    if forgot_beams and values["beam_pairs"] and values["ue_antennas"] != 1:
+        raise InputError("beam_pairs needs ue_beams too, because by default the user has one beam")
     if given.keys() & FIRST_PROBES:
         values |= {name: given.get(name) for name in FIRST_PROBES}
     for name in ("antennas", "narrow_beams", "wide_beams"):

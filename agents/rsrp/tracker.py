@@ -54,10 +54,8 @@ class RsrpTracker(PowerNetworkLearner, ProbingLearner):
             return probing | {"first_probes": tuple(range(settings.num_narrow))}
         if settings.pairs_per_beam == 1:
             return probing
-        per_beam, usual = (
-            settings.pairs_per_beam,
-            codebook.first_probes(settings.replace(**dict.fromkeys(FIRST_PROBES), **probing)),
-        )
+        per_beam = settings.pairs_per_beam
+        usual = codebook.first_probes(settings.replace(**dict.fromkeys(FIRST_PROBES), **probing))
         pairs = [
             beam * per_beam + user_beam
             for number, beam in enumerate(np.flatnonzero(usual) // per_beam)
@@ -70,9 +68,8 @@ class RsrpTracker(PowerNetworkLearner, ProbingLearner):
         self.width = self.options.width
         if s.pairs_per_beam > 1:
             self.variant, self.width, self.typical_counts = "-pairs", self.width // 2, COUNTS_WITH_PAIRS
-        overlap = np.eye(
-            s.num_narrow // s.pairs_per_beam
-        )  # [served beams, probe beams]: how much their patterns overlap
+        # [served beams, probe beams]: how much their patterns overlap
+        overlap = np.eye(s.num_narrow // s.pairs_per_beam)
         if s.probe_codebook != "narrow":
             overlap = np.abs(codebook.weights(s, "narrow").conj().T @ codebook.weights(s)) ** 2
         self.overlap = torch.tensor(overlap / overlap.max(), dtype=torch.float32)

@@ -20,6 +20,7 @@ _NO_CONTEXT = (
     "no side information was found in it: a table needs a latitude and a longitude, or trace_columns "
     "context=NAME+NAME; DeepSense needs its unit2_loc; a Recording needs context="
 )
+_NO_PAIRS = "it holds one end of the link: a table needs trace_columns ue_beam=NAME, and a Recording an axis ue"
 _GRIDS = ("narrow_beams", "ue_antennas", "ue_beams")  # the data fixes only how many there are
 _CHOSEN = "only make_settings can choose another source"
 COST = SourceCapabilities()
@@ -152,6 +153,8 @@ def _recorded(task: TaskCapabilities, given: dict[str, Any]) -> SourceCapabiliti
         in_task = name not in task.unused and value in task.supported.get(name, (value,))
         if in_task and (name in _GRIDS or source.supports(name, value)):
             defaults[name] = value
+    if source.has_channels and "ue_antennas" in given and defaults.get("ue_beams") == defaults["ue_antennas"]:
+        defaults["ue_beams"] = given["ue_antennas"]
     if given.keys() & groups.LINK_BUDGET:
         defaults.pop("element_snr_db", None)
     if task.name == "access":
@@ -173,6 +176,8 @@ def _source_of(recording: Recording) -> SourceCapabilities:
         source = _only(source, {"context": (False,)}, _NO_CONTEXT)
     else:
         source = replace(source, context_values=recording.context.shape[1])
+    if recording.user_size == 1:
+        source = _only(source, {"beam_pairs": (False,)}, _NO_PAIRS)
     if recording.origin is not None:
         source = replace(source, takes=source.takes | {"context_origin"})
     fixed = {"ue_antennas" if source.has_channels else "ue_beams": 1} | recording.fixed

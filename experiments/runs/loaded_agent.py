@@ -181,6 +181,9 @@ class LoadedAgent:
     def refuse_other(self, tied: dict[str, Any], origin: object) -> None:
         """Refuse weights that are tied to other settings than its own."""
         now = records.plain(beams_of(self.chosen)) | self.ties()
+        if "beam_pairs" in tied and tied["beam_pairs"] != now.get("beam_pairs"):
+            trained = "with" if tied["beam_pairs"] else "without"
+            raise InputError(f"{origin} was trained {trained} beam_pairs; train {self.name} with these settings")
         causes = []
         for name, value in tied.items():
             if now.get(name) != value:

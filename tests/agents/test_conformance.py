@@ -42,6 +42,8 @@ def is_ready(name, env_id):
 
 
 def short(name, env_id):
+    if name == "two-stage":
+        return SHORT[env_id] | {"ue_antennas": 2, "ue_beams": 2, "beam_pairs": True}
     return SHORT[env_id] | ({"context": True} if name.startswith("position") else {})
 
 

@@ -69,5 +69,10 @@ def test_a_learner_learns_recorded_pairs_and_keeps_to_them(name, options):
     steps = {} if name == "rsrp-interpolation" else {"steps": 150, "lr": 0.02}
     result = train(name, "run", traces=recording, beam_pairs=True, num_first_probes=12, **options, **steps)
     assert result.mean("gain") > 0.9
-    with pytest.raises(InputError, match="was trained for beam_pairs"):
+    with pytest.raises(InputError, match="was trained with beam_pairs"):
         evaluate(checkpoint="run", traces=recording, beam_pairs=False, num_first_probes=4)
+
+
+def test_untrained_interpolation_beats_the_strongest_measured_pair():
+    keywords = {"env_id": "BeamAlign3GPP-v0", "scenario": "dense-urban-case1", "beam_pairs": True, "episodes": 500}
+    assert evaluate("rsrp-interpolation", **keywords).mean("gain") > evaluate("strongest", **keywords).mean("gain")

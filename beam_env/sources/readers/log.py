@@ -39,6 +39,10 @@ def read(table: Table, options: Options, positions: np.ndarray | None = None, us
     user_beams *= roles.user_beams
     if roles.ue_beam:
         options, user_beams = _number_pairs(table, roles, rows, options)
+    elif "ue_beam" not in roles.named:
+        ignored = [table.names[column] for column in roles.ignored if len(set(table.sample_texts(column))) > 1]
+        for name in filter(names.is_receive_beam, ignored):
+            reading["notes"].append(f"{name} is ignored (for beam pairs, set trace_columns to ue_beam={name})")
     starts = _slot_starts(table, roles, rows, reading)
     if not roles.powers:
         refusals.check_best_beams(table, roles, rows)
@@ -74,6 +78,10 @@ def read(table: Table, options: Options, positions: np.ndarray | None = None, us
 
 def _number_pairs(table: Table, roles: Roles, rows: Rows, options: Options) -> tuple[Options, int]:
     """Put the numbers of pairs in the place of the rows' beams. Returns the options for those numbers, and U."""
+    if len(roles.ue_beam) > 1:  # such as a panel and a beam on it: their combinations are numbered in rising order
+        is_known, numbers = (rows["ue_beam"] != NO_BEAM).all(-1), np.full((len(rows["lines"]), 1), NO_BEAM)
+        numbers[is_known, 0] = np.unique(rows["ue_beam"][is_known], axis=0, return_inverse=True)[1]
+        rows["ue_beam"] = np.where(numbers == NO_BEAM, NO_BEAM, numbers + (options.trace_first_index or 0))
     user_beam, is_wide = rows["ue_beam"], not roles.beams
     beams = np.arange(len(roles.powers))[None] if is_wide else rows["beam"]
     if (unnamed := (user_beam[:, 0] == NO_BEAM) & (beams != NO_BEAM).any(-1) & _has_power(rows)).any():

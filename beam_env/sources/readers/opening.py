@@ -82,7 +82,8 @@ def _read(path: Path, files: list[Path], options: Options) -> Recording:
         return import_module(f"{__package__}.{reader}").read(path, files, options)
     except LayoutError as error:
         raise InputError(
-            f"{error}.\nYou can also build the Recording by hand, with the arguments that fit your data:\n"
+            f"{error}.\nYou can also build the Recording by hand, with the arguments that fit your data "
+            "(axes may also name episode, and ue for the user's end):\n"
             f"x = {load};\ndata = beam_env.Recording({arguments});\n"
             'data.save("mine.npz")  # then set traces=mine.npz, or traces=data in Python'
         ) from None

@@ -13,14 +13,21 @@ from beam_env.sources.readers.sweeps import turn_starts
 _RECEIVING = frozenset({"rx", "ue", "receive"})
 
 
+def _names_user_beam(name: str, other_end: str) -> bool:
+    """Whether a name surely means the user's beam. A bare rx may be a receiver, unless the other end is called tx."""
+    words = names.words(name)
+    is_bare_rx = "rx" in words and not words & names.USER and "tx" in names.words(other_end)
+    return bool(words & _RECEIVING and words & names.BEAM) or is_bare_rx
+
+
 def pair_columns(table: Table, free: list[str]) -> tuple[list[int], int] | None:
     """The columns such as tx3_rx1_dbm in the order of the pairs' numbers, and the count of the user's beams."""
     found: dict[tuple[str, ...], list[tuple[int, int, int]]] = {}
     for column, name in enumerate(free):
         parts = re.split(r"(?<![\dLl])(\d{1,9})", name)  # L1 is a layer
-        if len(parts) != 5 or not names.words(name) & (names.BEAM | {"tx", "bs"}):
+        if len(parts) != 5:
             continue
-        is_receiving = [bool(names.words(before) & _RECEIVING) for before in parts[0:3:2]]
+        is_receiving = [_names_user_beam(parts[place], parts[2 - place]) for place in (0, 2)]
         others = " ".join(names.words(name) - _RECEIVING - {"tx", "bs"})
         if sum(is_receiving) == 1 and names.power_rank(f"beam {others}", numbered=True) is not None:
             user_beam, beam = map(int, parts[1::2] if is_receiving[0] else parts[3::-2])
@@ -46,21 +53,30 @@ def pair_columns(table: Table, free: list[str]) -> tuple[list[int], int] | None:
 
 
 def user_beam_column(
-    table: Table, free: list[str], beams: list[int], slot_columns: list[int], has_time: bool
+    table: Table, free: list[str], beams: list[int], passes: list[int], time: list[int], is_expected: bool
 ) -> list[int]:
     """The column of the user's beam, in a list, if a slot goes through several of them. If not, the list is empty.
 
-    A column that only says which of the user's beams was the best is left alone. `slot_columns` are those of the pass
-    and the time.
+    A column that only says which of the user's beams was the best is left alone, unless pairs are expected.
     """
+    is_long = len(beams) == 1
     for column in (column for column, name in enumerate(free) if names.is_receive_beam(name)):
         user_beam = _numbered(table, column)
-        keys = [0 * user_beam, *(_numbered(table, other) for other in slot_columns + beams[: len(beams) == 1])]
-        if has_time and _distinct(keys) < _distinct([*keys, user_beam]) == len(user_beam):
-            return [column]
-        if len(beams) == 1 and _goes_through_pairs(table.sample_numbers(beams)[:, 0], keys[-1], user_beam, has_time):
-            return [column]
-        if len(beams) != 1 and turn_starts(changes(0 * user_beam), user_beam):
+        keys = [0 * user_beam, *(_numbered(table, other) for other in passes + time + (beams if is_long else []))]
+        changes_within_beam = is_long and (changes(user_beam) & ~changes(keys[-1])).mean() > 0.45
+        if not _names_user_beam(free[column], table.names[beams[0]] if beams else ""):
+            if changes_within_beam:
+                raise LayoutError(
+                    f"{table.path}: {free[column]} could name the user's beams, or several users; set trace_columns to "
+                    f"ue_beam={free[column]} or to pass={free[column]}"
+                )
+            continue
+        parts_equal_rows = bool(time) and _distinct(keys) < _distinct([*keys, user_beam]) == len(user_beam)
+        if is_long:
+            in_turn = not time and _changes_with_each_sweep(table.sample_numbers(beams)[:, 0], user_beam)
+        else:
+            in_turn = turn_starts(changes(0 * user_beam), user_beam) is not None
+        if is_expected or changes_within_beam or parts_equal_rows or in_turn:
             return [column]
     return []
 
@@ -74,10 +90,7 @@ def _distinct(columns: list[np.ndarray]) -> int:
     return len(np.unique(np.column_stack(columns), axis=0))
 
 
-def _goes_through_pairs(numbers: np.ndarray, beam: np.ndarray, user_beam: np.ndarray, has_time: bool) -> bool:
-    """Whether the rows go through the user's beams for each of the base station's, or the other way round."""
-    if (changes(user_beam) & ~changes(beam)).mean() > 0.45:
-        return True
-    restarts = np.diff(numbers, prepend=np.inf) < 0
-    changes_with_each_sweep = restarts.mean() <= 0.25 and (changes(user_beam) == restarts)[1:].all()
-    return bool(changes_with_each_sweep and restarts[1:].any() and not has_time)
+def _changes_with_each_sweep(beams: np.ndarray, user_beam: np.ndarray) -> bool:
+    """Whether the rows go through the base station's beams for each of the user's."""
+    restarts = np.diff(beams, prepend=np.inf) < 0
+    return bool(restarts.mean() <= 0.25 and restarts[1:].any() and (changes(user_beam) == restarts)[1:].all())

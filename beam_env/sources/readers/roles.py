@@ -33,7 +33,7 @@ class Roles:
     context: list[int]
     ignored: list[int]  # the columns that have no role, and a position that was only recognised
     cells: list[int]  # those of them that name a base station's cell
-    ue_beam: list[int] = field(default_factory=list)  # the one that names the user's beam of each row, if any
+    ue_beam: list[int] = field(default_factory=list)  # those that name the user's beam of each row, if any
     user_beams: int = 1  # if the powers are a column for each pair: how many of the user's beams they go through
 
     @property
@@ -65,9 +65,7 @@ def find_roles(table: Table, options: Options) -> Roles:
         context = position_columns(table.path, free)
     ue_beam = named.get("ue_beam", [])
     if powers and not pairs and "ue_beam" not in named:
-        ue_beam = user_beam_column(table, free, beams, passes + time, bool(time))
-    if len(ue_beam) > 1:
-        raise InputError(f"{table.path}: the user's beam must be one column, not {table.spell(ue_beam)}")
+        ue_beam = user_beam_column(table, free, beams, passes, time, (options.ue_beams or 1) > 1)
     used = {*passes, *time, *beams, *ue_beam, *powers, *split, *named.get("context", [])}
     ignored = sorted(set(range(len(free))) - used)
     cells = [column for column in ignored if says(free[column], names.CELL, names.ID | names.RADIO | {"physical"})]

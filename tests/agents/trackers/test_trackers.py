@@ -83,3 +83,9 @@ def test_the_neural_tracker_can_be_made_from_settings_alone():
 def test_weights_with_the_filter_are_refused_without_it():
     with pytest.raises(ValueError, match="trained for filter=True"):
         make_agent("neural-tracker", filter=False)
+
+
+@pytest.mark.parametrize("name", ["bayes-tracker", "neural-tracker", "ekf"])
+def test_a_weak_signal_does_not_mislead_a_filter_when_measurements_are_ideal(name):
+    usual, weak = (evaluate(name, episodes=64, measurement="ideal", tx_power_dbm=dbm).mean("gain") for dbm in (15, -5))
+    assert weak > usual - 0.05

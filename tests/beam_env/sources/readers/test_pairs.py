@@ -94,3 +94,30 @@ def test_what_is_ambiguous_or_incomplete_is_refused(read):
     for env_id in ("BeamAccess-v0", "BeamDesign-v0"):
         with pytest.raises(InputError, match="holds both ends"):
             make_settings(env_id, traces="pairs.csv")
+
+
+def test_several_receivers_are_never_merged_into_one_user(read):
+    users = LONG.rename({"tx_beam": "beam", "rx_beam": "rx_id"})
+    tables = (
+        users,
+        users.drop("t"),
+        users.sort("rx_id", "t", "beam"),
+        ROW_FOR_EACH_RECEIVER.rename({"ue_beam": "rx_id"}),
+    )
+    for table in (*tables, wide("ue{rx}_beam{tx}_rsrp"), wide("bs{tx}_ue{rx}_rsrp")):
+        with pytest.raises(InputError, match="trace_columns"):
+            read(table)
+    assert read(users, columns="pass=rx_id").passes.tolist() == [30] * 4
+
+
+def test_one_receive_beam_in_each_burst_is_pairs_on_request_and_is_otherwise_noted(read):
+    bursts = BY_RECEIVER.with_columns(t=4 * pl.col("t") + pl.col("rx_beam"))
+    assert_pairs(read(bursts, ue_beams=4))
+    assert "rx_beam is ignored" in read(bursts).summary()
+    with pytest.raises(InputError, match="ue_beam=NAME"):
+        make_settings(traces=read(bursts), beam_pairs=True)
+
+
+def test_a_panel_and_its_beam_name_the_users_beam_together(read):
+    table = LONG.with_columns(panel=pl.col("rx_beam") // 2, rx_beam=pl.col("rx_beam") % 2)
+    assert_pairs(read(table, columns="ue_beam=panel+rx_beam"))
