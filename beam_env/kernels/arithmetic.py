@@ -3,9 +3,12 @@
 from math import log
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+
+from beam_env.kernels.compiling import kernel
 
 LIGHT_MPS = 299_792_458.0
 LN_10 = log(10)
@@ -24,3 +27,16 @@ def _multiply_add(_typing_context: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 multiply_add: Any = _multiply_add
+
+
+@kernel
+def exp_of_negative(x: np.float32) -> np.float32:
+    """exp(x) for -40 <= x <= 0, to 1e-5: a series for its 64th root, squared. It vectorises, unlike np.exp."""
+    x = x * np.float32(1 / 64)
+    root = multiply_add(
+        x, multiply_add(x, multiply_add(x, multiply_add(x, 1 / 40320, 1 / 5040), 1 / 720), 1 / 120), 1 / 24
+    )
+    root = multiply_add(x, multiply_add(x, multiply_add(x, multiply_add(x, root, 1 / 6), 1 / 2), 1), 1)
+    for _ in range(6):
+        root *= root
+    return root
