@@ -11,9 +11,12 @@ _IDS_OF_ONE_USER_BEAM = 2**52
 
 def highest(scores: np.ndarray, count: int | np.ndarray) -> np.ndarray:
     """Flags [batch, n] of the `count` highest scores in each row. Of equal scores the first wins."""
-    order = np.argsort(-scores, axis=-1, kind="stable")
-    flags = np.empty(scores.shape, bool)
-    np.put_along_axis(flags, order, np.arange(scores.shape[-1]) < np.asarray(count)[..., None], axis=-1)
+    counts = np.broadcast_to(np.clip(count, 0, scores.shape[-1]).astype(int), scores.shape[:-1])[..., None]
+    lowest = np.take_along_axis(np.sort(scores), -counts, -1)  # sorting values is far faster than sorting indices
+    flags = (scores >= lowest) & (counts > 0)
+    if (surplus := flags.sum(-1, keepdims=True) - counts).any():
+        tied = scores == lowest
+        flags &= ~tied | (tied[..., ::-1].cumsum(-1)[..., ::-1] > surplus)
     return flags
 
 

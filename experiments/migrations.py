@@ -26,6 +26,7 @@ _SETTINGS_OF_FORMAT_3 = (
     "num_first_probes", "split_seed", "element_snr_db", "context", *NO_WINDOWS, *USER_ARRAY, "ue_rotation_dps", *URBAN,
     *OF_RSRP,
 )  # fmt: skip
+_UNTAILORED = {"width": 32, "tailored": False}  # the defaults of neural-tracker in formats 1 and 2
 _FINGERPRINTS = "fingerprints"  # format 1 knew its training episodes by these
 _SKETCHES = "sketch"  # begins the names of the hashes that are made from the sketches of format 2
 _SKETCH_DB = 100.0  # a sketch over this is a slot's features: it then has their tolerance
@@ -74,6 +75,8 @@ def checkpoint(stored: Checkpoint, written: Path) -> Checkpoint:
     # The options of a user's class were all recorded, and those of an instance were not.
     was_instance = version == 2 and ":" in facts["agent"] and not facts["options"]
     facts = facts | {"settings": settings, "attributes": None, "options_are_unknown": was_instance}
+    if facts["agent"] == "neural-tracker":
+        facts |= {"options": _UNTAILORED | facts["options"], "tied_to": {"tailored": None} | facts["tied_to"]}
     facts["recording"] = facts["data"]  # it was known by its values alone
     return Checkpoint(_without_sketches(stored.arrays), facts | {"training": _training_2(facts)})
 

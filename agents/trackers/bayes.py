@@ -5,12 +5,10 @@ import numpy as np
 from beam_align.agents.base import Budgeted, BuiltIn, OptionSet, Probing, StateFields
 from beam_align.agents.trackers.filter import CELLS_PER_BEAM, AngleFilter, Motion, beam_gains, typical_rate
 from beam_env import Settings, codebook
-from beam_env.beam_sets import highest
 from beam_env.blas import product
 from beam_env.fields import option
 from beam_env.observation import align_action, read_access, read_align
 
-MOST_PROBES = 16
 RATES = 49  # the angular rates in the belief of BayesAccess
 WORST_DB = 20.0
 PATH_GAIN_DB = -89.86  # a vague guess for slot 1, which puts a beam's peak 40 dB over the noise by default
@@ -39,10 +37,7 @@ class BayesTracker(BuiltIn):
         state["scores"] = product(self.filter.when_scored(now, state), self.filter.gains)
         o = self.options
         least = 0 if o.budget else self.settings.probe_cost / max(o.eagerness, 1e-12)
-        if o.budget and self.filter.is_standing:  # there is no user to lose, so it measures what it knows least
-            flags = highest(self.filter.uncertainty(ahead, state), o.budget)
-        else:
-            flags, _ = self.filter.cover(ahead, o.budget or MOST_PROBES, least)
+        flags, _ = self.filter.propose(ahead, state, o.budget, least)
         return align_action(flags, state["scores"].argmax(-1))
 
 

@@ -1,11 +1,13 @@
 """The input of the trackers' network: features for each narrow beam's direction, which ignore the carrier's phase."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from beam_align.agents.trackers.filter_kernels import correlate_all
 from beam_env import Settings, codebook
 from beam_env.array import level_direction, shape_of
 from beam_env.observation import AlignObservation
@@ -60,26 +62,40 @@ class Cells:
         else:
             directions = served.directions[self.beams].repeat(SUBCELLS, 0)
         self.directions = directions
-        self.steering = torch.from_numpy(settings.array.steering(directions).T.astype(np.complex64))  # [M, directions]
+        by_subcell = directions.reshape(-1, SUBCELLS, 2).swapaxes(0, 1).reshape(-1, 2)
+        self.steering = torch.from_numpy(settings.array.steering(by_subcell).T.astype(np.complex64))
         self.probe_patterns = self.patterns(torch.from_numpy(codebook.book(settings).weights.astype(np.complex64)))
+        patterns = self.probe_patterns.numpy()
+        conjugate = patterns.conj() if self.has_phase else np.abs(patterns)
+        self.kernel_patterns = np.ascontiguousarray(
+            np.stack([conjugate.real, conjugate.imag, np.abs(patterns) ** 2], 1)
+        )
         position = torch.linspace(-1, 1, len(served))
-        self.position = torch.stack([position, position**2 * 2, position**8 * 2], -1)
+        self.position = torch.stack([position, position**2 * 2, position**8 * 2])[None]
 
     def patterns(self, weights: Tensor) -> Tensor:
-        """[P, directions] of probe beams [antennas, P]."""
+        """[P, SUBCELLS * N] of probe beams [antennas, P]."""
         return weights.T @ self.steering.to(weights.device)
 
-    def features(self, observation: Measured, patterns: Tensor, own: Tensor) -> Tensor:
-        """[batch, N, FEATURES], with the agent's own features [batch, N, OWN] among them."""
-        energies = correlate(observation, patterns, self.has_phase)
-        correlation_energy, pattern_energy = (part.unflatten(1, (-1, SUBCELLS)) for part in energies)
+    def correlate_measured(self, observation: AlignObservation) -> tuple[np.ndarray, np.ndarray]:
+        """`correlate` for the probe codebook, without gradients. It is faster, since it skips unmeasured beams."""
+        sums = np.empty((len(observation.slot), 3, self.kernel_patterns.shape[-1]), np.float32)
+        correlate_all(observation.signal, observation.measured, self.kernel_patterns, sums)
+        real, imag, pattern_energy = sums.swapaxes(0, 1)
+        return (real**2 + imag**2) / (pattern_energy + 1e-6), pattern_energy
+
+    def features(self, observation: Measured, energies: Iterable[Tensor], own: Tensor, *more: Tensor) -> Tensor:
+        """[batch, N, features], from the output of `correlate`. The agent adds [batch, OWN, N], and may add more."""
+        correlation_energy, pattern_energy = (part.unflatten(1, (SUBCELLS, -1)) for part in energies)
         energy = torch.view_as_real(observation.signal).square().sum((1, 2))
         share = (correlation_energy / (energy + 1e-6)[:, None, None]).clamp(max=1)
         level_db = observation.level_db.clamp(-20, 60)
         misfit = -0.5 * (1.005 - share).log()
-        over_noise = 0.4 * (correlation_energy * 10 ** (level_db / 10)[:, None, None]).log1p()
+        over_noise = 0.4 * (1 + correlation_energy * 10 ** (level_db / 10)[:, None, None]).log()
         coverage = 0.4 * (0.2 + pattern_energy).log()
         of_slot = torch.stack([level_db / 20, observation.measured.sum(-1).log1p() - 2, 2 / (1 + observation.slot)], -1)
-        everywhere = (part.expand(*share.shape[:2], -1) for part in (of_slot[:, None], self.position.to(share.device)))
         behind_best = 2 * share - 2 * share.amax((1, 2), keepdim=True)
-        return torch.cat([2 * share, misfit, over_noise, coverage, own, *everywhere, behind_best], -1)
+        everywhere = of_slot[..., None], self.position.to(share.device)
+        parts = 2 * share, misfit, over_noise, coverage, own, *everywhere, behind_best, *more
+        # Joining whole rows of cells is several times as fast as joining the few features of each cell.
+        return torch.cat([part.expand(len(share), -1, share.shape[-1]) for part in parts], 1).mT

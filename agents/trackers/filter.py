@@ -5,6 +5,7 @@ import numpy as np
 from beam_align.agents.base import StateFields
 from beam_align.agents.trackers import filter_kernels as kernels
 from beam_env import Settings, codebook
+from beam_env.beam_sets import highest
 from beam_env.blas import product
 from beam_env.kernels.compiling import aligned_zeros, record
 from beam_env.matched_filter import MatchedFilter
@@ -23,6 +24,10 @@ STEADINESS = 0.999  # the share of what it knows of the amplitude at each angle 
 STANDING_FADING = (0.02, 0.02, 1.0, 0.02)  # the share of each hypothesis's spread that is left
 DETECTION = 0.9  # the highest chance that one probe detects a path
 HALF_DETECTION = 0.08  # the share of the best beam's gain at which that chance is halved
+# A filter that heeds the SNR puts that share at CLEAR_SHARE + NEEDED_SNR / the SNR on the best beam, in these steps.
+CLEAR_SHARE, NEEDED_SNR = 0.05, 3.0
+HALF_DETECTIONS = np.geomspace(CLEAR_SHARE, 1, 8)
+MOST_PROBES = 16
 
 
 class Motion:
@@ -43,10 +48,10 @@ class Motion:
         return moved
 
 
-def typical_rate(settings: Settings, cells: int, least: float = 0.2) -> float:
+def typical_rate(settings: Settings, cells: int) -> float:
     """The angular rate of a typical user, in cells per slot. A source without speeds uses the default ones."""
     s = settings
-    return max(float(np.mean(s.speed_mps)) * s.slot_ms / 1000 / max(s.site_radius_m, 1) * cells / np.pi, least)
+    return max(float(np.mean(s.speed_mps)) * s.slot_ms / 1000 / max(s.site_radius_m, 1) * cells / np.pi, 0.2)
 
 
 def beam_gains(settings: Settings, sines: np.ndarray) -> np.ndarray:
@@ -58,14 +63,16 @@ def beam_gains(settings: Settings, sines: np.ndarray) -> np.ndarray:
 class AngleFilter:
     """The filter for beam alignment. It keeps its belief, and the path's amplitude, in an agent's state."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, heeds_snr: bool = False) -> None:
         self.settings = settings
         beams = settings.num_narrow if settings.serve_codebook == "narrow" else settings.num_antennas
         self.cells = CELLS_PER_BEAM * beams
         self.filter = MatchedFilter(settings, self.cells, "angle")
         self.gains = beam_gains(settings, self.filter.sines)
         patterns, power = self.filter.conjugate_patterns, self.filter.pattern_power
-        self.detection = (DETECTION * power / (power + HALF_DETECTION * power.max())).T.copy()  # [cells, P]
+        self.peak_power, self.halves = power.max(), HALF_DETECTIONS if heeds_snr else np.array([HALF_DETECTION])
+        detections = [DETECTION * power.T / (power.T + half * self.peak_power) for half in self.halves]
+        self.detection = np.array(detections, np.float32, order="C")  # [halves, cells, P]
         self.is_standing = not any(settings.speed_mps) and not settings.acceleration_mps2
         # The assumed gain of the first sweep's best beam.
         first = power[codebook.first_probes(settings)].max(0, initial=1).mean()
@@ -118,20 +125,26 @@ class AngleFilter:
         )
         return chances
 
-    def cover(self, chance: np.ndarray, most: int, least: float) -> tuple[np.ndarray, np.ndarray]:
-        """Pick, one after the other, the probe that covers most of the chance [batch, cells] that is still uncovered.
+    def propose(
+        self, chance: np.ndarray, state: np.ndarray, budget: int | None, least: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The next probes' flags, and each beam's worth, both [batch, P], for the chance [batch, cells] of each angle.
 
-        It picks at most `most`, and none that covers less than `least`. Returns their flags, and what each beam covered
-        when it was picked or would cover now, both [batch, P].
+        It picks, one after the other, the probe that covers most of the chance that is still uncovered, and none that
+        covers less than `least`. A beam's worth is what it covered when it was picked, or would cover after the picks.
         """
-        shape = len(chance), self.detection.shape[1]
+        if budget and self.is_standing:  # there is no user to lose, so it measures what it knows least
+            variance = self._uncertainty(chance, state)
+            return highest(variance, budget), variance / variance.sum(-1, keepdims=True)
+        snr = self.peak_power * state["filter"][:, kernels.TRACKED, 0] ** 2
+        steps = np.abs(np.log((CLEAR_SHARE + NEEDED_SNR / snr)[:, None] / self.halves)).argmin(-1)
+        shape = len(chance), self.detection.shape[-1]
         flags, covered = np.zeros(shape, bool), np.empty(shape, np.float32)
-        kernels.cover(
-            chance, self.detection, most, float(least), aligned_zeros(sum(self.detection.shape)), flags, covered
-        )
+        memory = aligned_zeros(self.cells + shape[1])
+        kernels.cover(chance, self.detection, steps, budget or MOST_PROBES, float(least), memory, flags, covered)
         return flags, covered
 
-    def uncertainty(self, chance: np.ndarray, state: np.ndarray) -> np.ndarray:
+    def _uncertainty(self, chance: np.ndarray, state: np.ndarray) -> np.ndarray:
         """[batch, P]: the variance, over the belief, of the magnitude that each beam would receive."""
         means, power = state["filter"][:, kernels.MEAN], self.filter.pattern_power.T
-        return product(chance * means**2, power) - product(chance * means, np.sqrt(power)) ** 2
+        return np.maximum(product(chance * means**2, power) - product(chance * means, np.sqrt(power)) ** 2, 1e-12)

@@ -108,10 +108,18 @@ def correlate(signal: np.ndarray, measured: np.ndarray, patterns: np.ndarray, su
 
 
 @kernel
-def _score_hypotheses(grid: Grid, state: np.ndarray, peak: float, energy: float, count: int, is_new: bool) -> None:
-    """Fill `Grid.terms` for y = A exp(j phi) a + noise + clutter: a log likelihood, its width, and A's mean and variance.
+def correlate_all(signals: np.ndarray, measured: np.ndarray, patterns: np.ndarray, sums: np.ndarray) -> None:
+    """`correlate` for a batch."""
+    for row in range(len(signals)):
+        correlate(signals[row], measured[row], patterns, sums[row])
 
-    The phase is integrated out exactly, and the amplitude A, Gaussian around the tracked one, at its peak.
+
+@kernel
+def _score_hypotheses(grid: Grid, state: np.ndarray, peak: float, energy: float, count: int, is_new: bool) -> None:
+    """Fill `Grid.terms`: a log likelihood, its width, and the mean and the variance of the amplitude A.
+
+    The model is y = A exp(j phi) a + noise + clutter. The phase is integrated out exactly, and A, Gaussian around the
+    tracked one, at its peak.
     """
     f, match, pattern_energy, means, variances = np.float32, grid.line, grid.sums[2], state[MEAN], state[VARIANCE]
     tracked = state[TRACKED, 0]
@@ -229,13 +237,14 @@ def predict(models: np.ndarray, grid: Grid, beliefs: np.ndarray, slots: int, cha
 
 @kernel
 def cover(
-    chances: np.ndarray, detection: np.ndarray, most: int, least: float, left: np.ndarray, flags: np.ndarray,
-    covered: np.ndarray,
+    chances: np.ndarray, detections: np.ndarray, which: np.ndarray, most: int, least: float, left: np.ndarray,
+    flags: np.ndarray, covered: np.ndarray,
 ) -> None:  # fmt: skip
-    """The loop of `AngleFilter.cover`, for detection [cells, P]. `left` [cells + P] is working memory."""
-    cells, beams = detection.shape
+    """The loop of `AngleFilter.propose`. Each row has one of the detections [cells, P]. `left` is working memory."""
+    _, cells, beams = detections.shape
     uncovered, worth = left[:cells], left[cells:]
     for row in range(len(chances)):
+        detection = detections[which[row]]
         for beam in range(beams):
             worth[beam] = 0
         for cell in range(cells):
@@ -250,9 +259,10 @@ def cover(
                 break
             flags[row, best], covered[row, best] = True, max(highest, 0.0)
             for cell in range(cells):
-                taken = uncovered[cell] * detection[cell, best]
-                uncovered[cell] -= taken
-                _add_cell(-taken, detection[cell], worth)
+                if uncovered[cell] > NEGLIGIBLE:
+                    taken = uncovered[cell] * detection[cell, best]
+                    uncovered[cell] -= taken
+                    _add_cell(-taken, detection[cell], worth)
         for beam in range(beams):
             if not flags[row, beam]:
                 covered[row, beam] = max(worth[beam], 0.0)

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from beam_align.agents.base import FixedSweep, OptionSet, Probing, StateFields
 from beam_align.agents.learner import Training
-from beam_align.agents.trackers.features import FEATURES, OWN, SUBCELLS, Cells, Measured, as_tensors
+from beam_align.agents.trackers.features import FEATURES, OWN, SUBCELLS, Cells, Measured, as_tensors, correlate
 from beam_align.agents.trackers.network import TrackerNetwork
 from beam_align.agents.trackers.sweeps import beams_of_phases, chirps, learn_sweep, observe
 from beam_align.agents.training import fitting
@@ -85,17 +85,17 @@ class LearnedProbes(FixedSweep, fitting.NetworkLearner):
         return [("memory", np.float32, (self.settings.num_narrow, self.options.width)), self.scores_field()]
 
     def _features(self, observation: Measured, patterns: Tensor) -> Tensor:
-        own = torch.zeros(len(observation.slot), self.settings.num_narrow, OWN, device=self.device)
+        own = torch.zeros(len(observation.slot), OWN, self.settings.num_narrow, device=self.device)
         if self.network.powers:
-            own = self.network.powers(observation.signal.abs().clamp(min=0.03).log() + 1).view(own.shape)
+            own = self.network.powers(observation.signal.abs().clamp(min=0.03).log() + 1).view(own.mT.shape).mT
         elif not self.cells.has_phase:
             # Noise lifts all magnitudes alike, so their correlation about the mean says more than the matched filter.
             shapes = (torch.view_as_real(patterns).square().sum(-1).T + NOISE_FLOOR).sqrt()
             centred = (part - part.mean(-1, True) for part in (observation.signal.real, shapes))
             magnitudes, shapes = map(functional.normalize, centred)
-            correlation = (magnitudes @ shapes.T).unflatten(1, (-1, SUBCELLS))
-            own = torch.cat([-(1.02 - correlation).log(), own[..., SUBCELLS:]], -1)
-        return self.cells.features(observation, patterns, own)
+            correlation = (magnitudes @ shapes.T).unflatten(1, (SUBCELLS, -1))
+            own = torch.cat([-(1.02 - correlation).log(), own[:, SUBCELLS:]], 1)
+        return self.cells.features(observation, correlate(observation, patterns, self.cells.has_phase), own)
 
     def score_beams(self, observation: AlignObservation, state: np.ndarray) -> np.ndarray:
         with torch.inference_mode():

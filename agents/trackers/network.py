@@ -51,7 +51,8 @@ class TrackerNetwork(nn.Module):
         return logits, updated + self.move_far(moving)
 
     def _step(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        evidence = self.embed(features).relu()
+        weights = self.embed.weight.T.expand(len(features), -1, -1)  # so that transposed features need no copy
+        evidence = torch.baddbmm(self.embed.bias, features, weights).relu()
         memory = memory.to(evidence.dtype)
         mixed = self.compare(torch.cat([evidence, memory], -1)).relu()
         strongest = functional.max_pool2d(mixed[:, None].permute(0, 3, 1, 2), (1, mixed.shape[1])).flatten(1)

@@ -11,14 +11,16 @@ from torch.nn import functional
 from beam_align.agents.base import OptionSet, Probing, StateFields, probing_in
 from beam_align.agents.checkpoint import prefixed, under
 from beam_align.agents.learner import Training
-from beam_align.agents.trackers.features import FEATURES, OWN, Cells, as_tensors
+from beam_align.agents.trackers import variety
+from beam_align.agents.trackers.features import FEATURES, Cells, as_tensors
 from beam_align.agents.trackers.filter import AngleFilter
 from beam_align.agents.trackers.network import LEVELS, TrackerNetwork
+from beam_align.agents.trackers.probes import parts_of_array, usual_levels
 from beam_align.agents.trackers.sweeps import beams_of_phases, chirps, learn_sweep
 from beam_align.agents.training.episodes import is_simulated
 from beam_align.agents.training.fitting import check_step_size, full_precision
 from beam_align.agents.training.probing_policy import MOST_PROBES, Exploration, Prediction, ProbingLearner
-from beam_env import InputError, Settings, codebook
+from beam_env import InputError, Settings
 from beam_env.blas import product
 from beam_env.fields import option
 from beam_env.observation import AlignObservation, read_align
@@ -32,8 +34,7 @@ FORECAST_WEIGHT = 3.0
 COARSER_PENALTY = 3.0
 WIDE_COUNTS = (3, 4, 5, 6, 6, 8, 11, 17, 17)
 OPEN_COUNTS = (2, 2, 3, 3, 3, 4, 4, 5, 7)
-APERTURES = (24, 32, 48, 64, 96, 128, 192, 256)  # the array sizes for which the varied recipe learns sweeps
-VARIANTS = 240
+VARIANTS = 200
 
 
 class NeuralTracker(ProbingLearner):
@@ -41,12 +42,13 @@ class NeuralTracker(ProbingLearner):
 
     Calling this class makes a `PlainTracker` on the wide track and a `FilterTracker` elsewhere, unless the option
     `filter` chooses. If the user names no probe codebook, the tracker brings its own: a learned sweep for slot 1, and
-    the finest levels of the hierarchical codebook.
+    the beams of `probes.py`.
     """
 
     class Options(ProbingLearner.Options):
-        width: int = option(32, "channels for each direction", 4, 512)
+        width: int | None = option(None, "channels for each direction; if unset, 16 with the filter, else 32", 4, 512)
         filter: bool | None = option(None, "whether the network reads a Bayes filter; if unset, not on the wide track")
+        tailored: bool = option(True, "with the filter: whether it suits its probes to the SNR and to measured phases")
 
     class Recipe(OptionSet):
         steps: int = option(1_400, "optimiser steps", 1, 10**9)
@@ -55,7 +57,7 @@ class NeuralTracker(ProbingLearner):
         varied: bool = option(False, "train on many arrays, powers, speeds and channels, as the shipped weights were")
 
     needs_line = predicts_ahead = True
-    has_filter, num_features = False, FEATURES
+    has_filter, usual_width = False, 32
     sweeps: dict[str, np.ndarray] = {}  # noqa: RUF012 - phases [elements, beams] by "elements.phase" or ".power"
 
     def __new__(cls, settings: Any = None, *, user_probing: Mapping[str, Any] | None = None, **options: Any) -> Any:
@@ -71,12 +73,18 @@ class NeuralTracker(ProbingLearner):
         named = _named_codebook(settings, self.user_probing)
         self.codebook_name = named or "hierarchical"
         self.brings_sweep = named is None and settings.num_antennas > SWEEP_BEAMS
+        self.is_tailored = self.has_filter and self.options.tailored
+        self.cells = Cells(settings)
+        # Parts of the array pay through the phase between two probes, on a grid of cells that is fine enough.
+        reads_phase = settings.measurement == "complex" and self.options.budget != 1
+        if self.brings_sweep and self.is_tailored and reads_phase and settings.num_narrow >= settings.num_antennas:
+            self.beams = parts_of_array(settings, self.cells)
+        else:
+            self.beams = usual_levels(settings, self.codebook_name, self.cells)
         if not self.brings_sweep:
             return self.user_beams() | {"probe_codebook": self.codebook_name}
-        hierarchy, antennas = codebook.book(settings, "hierarchical"), settings.num_antennas
         sweep = beams_of_phases(torch.from_numpy(self._phases(settings)).double()).numpy()
-        finest = hierarchy.weights[:, -sum(beams for _, beams in hierarchy.grids[-LEVELS:]) :]
-        weights = np.hstack([np.pad(sweep, ((0, antennas - len(sweep)), (0, 0))), finest])
+        weights = np.hstack([np.pad(sweep, ((0, settings.num_antennas - len(sweep)), (0, 0))), self.beams.weights])
         return {"probe_codebook": weights, "first_probes": tuple(range(SWEEP_BEAMS))}
 
     def _phases(self, settings: Settings) -> np.ndarray:
@@ -88,22 +96,21 @@ class NeuralTracker(ProbingLearner):
     def build(self) -> None:
         s, wide = self.settings, self.codebook_name == "wide"
         self.variant, self.typical_counts = ("-wide", WIDE_COUNTS) if wide else ("", OPEN_COUNTS)
-        self.cells, book = Cells(s), codebook.book(s, self.codebook_name)
-        self.levels = [book.level(grid) for grid in book.grids[::-1][:LEVELS]]  # fine to coarse
+        self.cells, self.width = Cells(s), self.options.width or self.usual_width
         # The filter can propose any beam, and the network alone only those of its levels.
-        self.candidates = s.probe_beams if self.has_filter else sum(map(len, self.levels))
-        distances = book.distances(self.served.places[self.cells.beams])
-        # For each cell and level, the beam that covers the cell, counted from the end of the codebook.
-        self.covering = np.stack([level[distances[:, level].argmin(-1)] for level in self.levels], -1) - len(book)
-        self.inside = torch.zeros(len(self.levels), s.num_narrow, self.candidates)
-        for number, beams in enumerate(self.covering.T):
-            self.inside[number, np.arange(s.num_narrow), beams] = 1
+        self.candidates = s.probe_beams if self.has_filter else self.beams.inside.shape[-1]
+        inside = torch.from_numpy(self.beams.inside).float()
+        self.inside = functional.pad(inside, (self.candidates - inside.shape[-1], 0))
         if not hasattr(self, "network"):
-            self.network = TrackerNetwork(self.options.width, self.num_features).eval()
+            self.network = self.new_network().eval()
+
+    def new_network(self) -> TrackerNetwork:
+        """Its network, before training."""
+        return TrackerNetwork(self.width, FEATURES)
 
     def tied_to(self) -> dict[str, Any]:
-        named = {"probe_codebook": self.codebook_name, "filter": self.has_filter or None}
-        return {"task": self.settings.task.name, "width": self.options.width} | named
+        kind = {"filter": self.has_filter or None, "tailored": self.is_tailored or None}
+        return {"task": self.settings.task.name, "width": self.width, "probe_codebook": self.codebook_name} | kind
 
     def weights(self) -> dict[str, np.ndarray]:
         return super().weights() | prefixed("sweep.", self.sweeps)
@@ -114,21 +121,24 @@ class NeuralTracker(ProbingLearner):
         self.configure(self.settings)
 
     def state_fields(self) -> StateFields:
-        return [("memory", np.float32, (self.settings.num_narrow, self.options.width)), self.scores_field()]
+        return [("memory", np.float32, (self.settings.num_narrow, self.width)), self.scores_field()]
 
-    def _features(self, observation: AlignObservation) -> Tensor:
-        """[batch, N, FEATURES]: the matched filter's, and the magnitudes of the beams that cover each cell."""
-        own, used = np.zeros((len(observation.slot), len(self.covering), OWN), np.float32), 2 * len(self.levels)
-        own[..., 0:used:2] = 2 * np.abs(observation.signal)[:, self.covering]
-        own[..., 1:used:2] = observation.measured[:, self.covering]
+    def _features(self, observation: AlignObservation, *more: Tensor) -> Tensor:
+        """[batch, N, features]: the matched filter's, and the magnitudes of the beams that cover each cell."""
+        covering = self.beams.covering.T
+        own = np.zeros((len(observation.slot), LEVELS, 2, covering.shape[1]), np.float32)
+        own[:, self.beams.levels, 0] = 2 * np.abs(observation.signal)[:, covering]
+        own[:, self.beams.levels, 1] = observation.measured[:, covering]
         with full_precision(self.device):
-            patterns = self.cells.probe_patterns.to(self.device)
-            return self.cells.features(as_tensors(observation, self.device), patterns, self.tensor(own))
+            energies = [self.tensor(part) for part in self.cells.correlate_measured(observation)]
+            return self.cells.features(
+                as_tensors(observation, self.device), energies, self.tensor(own).flatten(1, 2), *more
+            )
 
     def _by_candidate(self, correction: Tensor) -> Tensor:
         """[batch, candidates]: the mean, over the cells that each beam covers, of corrections [batch, N, LEVELS]."""
         inside = self.inside.to(correction.device)
-        total = correction[..., : len(inside)].transpose(1, 2).flatten(1) @ inside.flatten(0, 1)
+        total = correction[..., self.beams.levels].transpose(1, 2).flatten(1) @ inside.flatten(0, 1)
         return total / inside.sum((0, 1)).clamp(min=1)
 
     def _by_beam(self, prediction: Prediction) -> Prediction:
@@ -140,7 +150,7 @@ class NeuralTracker(ProbingLearner):
 
     def train(self, run: Training) -> None:
         pairs, s = run.recipe.batch_size, self.settings
-        check_step_size(2 * pairs * s.slots * s.num_narrow * self.options.width * 64)
+        check_step_size(2 * pairs * s.slots * s.num_narrow * self.width * 64)
         if run.recipe.varied and (not is_simulated(s) or s.element_snr_db is not None):
             raise InputError("--varied needs a built-in simulator without element_snr_db, to vary channel and power")
         if run.recipe.varied and not (self.brings_sweep and s.serve_codebook == "narrow"):
@@ -148,19 +158,23 @@ class NeuralTracker(ProbingLearner):
         plain = s.replace(probe_codebook=None, first_probes=None, num_first_probes=None)
         if self.brings_sweep:
             self._learn_sweeps(plain, run)
-        tasks = [(self, self.settings, pairs)]
-        if run.recipe.varied:
-            rng = np.random.default_rng(run.derived_seed(4))
-            capped = [self.copy_for(s, budget=budget) for budget in (2, 3, 4, 4, 6)]
-            tasks = tasks * (VARIANTS // 2) + [(one, one.settings, pairs) for one in capped] * (VARIANTS // 10)
-            tasks += [self._variant(plain, pairs, rng) for _ in range(VARIANTS)]
-        self.learn(run, tasks)
+        self.learn(run, self._varied_tasks(plain, run) if run.recipe.varied else [(self, self.settings, pairs)])
+
+    def _varied_tasks(self, plain: Settings, run: Training) -> list[tuple[Any, Settings, int]]:
+        """The user's settings as they are, with budgets, and with delays or windows; and many others."""
+        pairs, rng = run.recipe.batch_size, np.random.default_rng(run.derived_seed(4))
+        capped = [self.copy_for(self.settings, budget=budget) for budget in variety.BUDGETS]
+        ahead = [self.copy_for(plain.replace(**lead)) for lead in variety.LEADS]
+        agents = [self] * (VARIANTS * 3 // 4) + capped * (VARIANTS // 20) + ahead * (VARIANTS // 50)
+        tasks = [(agent, agent.settings, pairs) for agent in agents]
+        return tasks + [self._variant(plain, pairs, rng) for _ in range(VARIANTS)]
 
     def _learn_sweeps(self, plain: Settings, run: Training) -> None:
         """Learn the sweeps that it lacks: for these settings or, with the varied recipe, for many arrays."""
         wanted, steps = [plain], min(SWEEP_STEPS, run.recipe.steps)
         if run.recipe.varied:
-            wanted = [plain.replace(measurement=kind, **_array(m)) for m in APERTURES for kind in ("complex", "power")]
+            arrays = [plain.replace(**variety.array_of(antennas)) for antennas in variety.APERTURES]
+            wanted = [array.replace(measurement=kind) for array in arrays for kind in ("complex", "power")]
         for settings in wanted:
             name = f"{settings.num_antennas}.{_kind(settings)}"
             if name not in self.sweeps:
@@ -169,30 +183,13 @@ class NeuralTracker(ProbingLearner):
         self.configure(self.settings)
 
     def _variant(self, plain: Settings, pairs: int, rng: np.random.Generator) -> tuple[Any, Settings, int]:
-        """A random array and measurement, which the agent is told, on a random channel, which it is not told."""
-
-        def pick(*values: Any) -> Any:
-            return values[rng.integers(len(values))]
-
-        known = _array(pick(32, 32, 48, 64, 64, 64, 64, 64, 96, 128, 128, 256)) | {
-            "beam_spacing": pick("angle", "angle", "angle", "sine"),
-            "measurement": pick(*["complex"] * 6, "power", "rsrp", "rsrp"),
-            "slots": pick(10, 10, 10, 10, 20),
-        }
-        speed = {"speed_mps": pick(None, None, (0.5, 2), (0, 15), (30, 50)), "acceleration_mps2": pick(None, None, 0.5)}
-        channel = {
-            "tx_power_dbm": pick(2, 5, 5, 10, 15, 15, 20, 30, 45),
-            "k_factor_db": pick(-5, 0, 0, 3, 8, 8, 8, 8, 15),
-            "blockage": pick(0, 0, 0, 0.2, 0.4),
-            "scatterers": pick(1, 1, 3, 20, 20, 20),
-            "radius_m": pick(None, None, None, 30, 60),
-            "cluster_shadowing_db": pick(None, None, 1),
-        }
-        agent = self.copy_for(plain.replace(**known, **pick(speed, speed, {})))
+        """A task with a random array and measurement, on a random channel."""
+        told, hidden = variety.draw_settings(rng)
+        agent = self.copy_for(plain.replace(**told))
         if rng.random() < 0.1:
             agent.user_probing = {"probe_codebook": "hierarchical"}
             agent.configure(agent.settings)
-        played = agent.settings.replace(**speed, **channel)
+        played = agent.settings.replace(**hidden)
         return agent, played, max(pairs * 640 // (played.num_narrow * played.slots), pairs // 3, 1)
 
 
@@ -201,8 +198,7 @@ class PlainTracker(NeuralTracker):
 
     def build(self) -> None:
         super().build()
-        coarseness = np.repeat(np.arange(len(self.levels))[::-1], [len(level) for level in self.levels[::-1]])
-        self.penalty = COARSER_PENALTY * torch.tensor(coarseness)
+        self.penalty = COARSER_PENALTY * self.inside.amax(1).argmax(0)
 
     def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:
         prediction, memory = self.network(self._features(read_align(obs, self.settings)), memory)
@@ -219,15 +215,21 @@ class PlainTracker(NeuralTracker):
 class FilterTracker(NeuralTracker):
     """A Bayes filter follows the user and proposes probes. The network corrects its belief and its proposals."""
 
-    has_filter = True
-    num_features = FEATURES + 4 + LEVELS  # its belief and gains, now and ahead, and its proposal on each level
+    has_filter, usual_width = True, 16
 
     def build(self) -> None:
         super().build()
-        self.filter = AngleFilter(self.settings)
+        self.filter = AngleFilter(self.settings, heeds_snr=self.is_tailored)
         gains = self.filter.gains[:, self.cells.beams]
         self.by_cell = np.hstack([gains**2 / (gains**2).sum(-1, keepdims=True), gains])
         self.policy_weight = 5.0 if self.options.budget else 10.0
+        self.lead = torch.full((1, int(self.is_tailored), 1), np.log1p(self.settings.delay_slots))
+
+    def new_network(self) -> TrackerNetwork:
+        # Also the filter's belief and gains, now and ahead, its proposal on each level, and the delay.
+        network = TrackerNetwork(self.width, FEATURES + 4 + LEVELS + self.is_tailored)
+        torch.nn.init.zeros_(network.now.weight)  # it starts as the filter alone
+        return network
 
     def state_fields(self) -> StateFields:
         return [*super().state_fields(), *self.filter.state_fields()]
@@ -235,38 +237,40 @@ class FilterTracker(NeuralTracker):
     def advance(self, obs: np.ndarray, state: np.ndarray, memory: Tensor) -> tuple[Prediction, Tensor]:
         observation, budget = read_align(obs, self.settings), self.options.budget
         now, ahead = self.filter.update(observation, state)
-        beliefs = self.tensor(product(np.stack([self.filter.when_scored(now, state), ahead], 1), self.by_cell))
-        chances, gains = beliefs.unflatten(2, (2, -1)).permute(2, 0, 3, 1)  # each [batch, N, now or ahead]
+        angles = np.stack([self.filter.when_scored(now, state), ahead], 1).reshape(-1, self.filter.cells)
+        beliefs = self.tensor(product(angles, self.by_cell))
+        chances, gains = beliefs.view(len(obs), 2, 2, -1).unbind(2)  # each [batch, now or ahead, N]
         logs = (chances + 1e-5).log()
         price = max(self.settings.probe_cost, 1e-6) / max(self.options.eagerness, 1e-6)
-        _, covered = self.filter.cover(ahead, budget or MOST_PROBES, 0 if budget else price / 2)
+        _, covered = self.filter.propose(ahead, state, budget, 0 if budget else price / 2)
         merit = self.tensor(np.log(covered / price + 1e-3))  # [batch, candidates]
-        by_level = functional.pad(merit[:, self.covering].clamp(-2, 4) / 2, (0, LEVELS - len(self.levels)))
-        features = torch.cat([self._features(observation), 0.25 * logs + 2, 2 * gains, by_level], -1)
+        by_level = merit.new_zeros(len(obs), LEVELS, logs.shape[-1])
+        by_level[:, self.beams.levels] = (merit.clamp(-2, 4) / 2)[:, self.beams.covering.T]
+        features = self._features(observation, 0.25 * logs + 2, 2 * gains, by_level, self.lead.to(self.device))
         prediction, memory = self.network(features, memory)
         with full_precision(self.device):
             # Filling a budget is a different choice from paying for each probe, so it has its own corrections.
             correction = prediction.choice[..., LEVELS:] if budget else prediction.choice[..., :LEVELS]
-            choice = torch.stack([FIRMNESS * merit, self._by_candidate(correction)], -1)
-        serve, forecast = prediction.serve + 0.7 * logs[..., 0], prediction.forecast + 0.7 * logs[..., 1]
+            choice = torch.stack([FIRMNESS * merit, self._by_candidate(correction)], 1)
+        serve, forecast = prediction.serve + 0.7 * logs[:, 0], prediction.forecast + 0.7 * logs[:, 1]
         return self._by_beam(Prediction(serve, forecast, choice, prediction.worth)), memory
 
     def probe_scores(self, prediction: Prediction, count: Tensor) -> Tensor:
         """The logit of probing each beam: from how much of the belief it covers, plus the learned correction."""
-        return prediction.choice.sum(-1)
+        return prediction.choice.sum(1)
 
     def count(self, prediction: Prediction) -> np.ndarray:
-        return np.minimum((prediction.choice.sum(-1) > 0).sum(-1).cpu().numpy(), MOST_PROBES)
+        return np.minimum((prediction.choice.sum(1) > 0).sum(-1).cpu().numpy(), MOST_PROBES)
 
     def explore(self, prediction: Prediction, typical: np.ndarray, rng: np.random.Generator) -> Exploration:
         """Without a budget, each beam is drawn independently, and the loss includes the probes' cost."""
         if self.options.budget:
             return super().explore(prediction, typical, rng)
-        logits, cost = prediction.choice.sum(-1), self.settings.probe_cost
+        logits, cost = prediction.choice.sum(1), self.settings.probe_cost
         drawn = logits.detach() + self.tensor(rng.logistic(size=logits.shape))
         flags = (drawn > 0).float()
         log_chance = -functional.binary_cross_entropy_with_logits(logits, flags, reduction="none").sum(-1)
-        expense = cost * logits.sigmoid().sum(-1).mean() + RESTRAINT * prediction.choice[..., 1].square().mean()
+        expense = cost * logits.sigmoid().sum(-1).mean() + RESTRAINT * prediction.choice[:, 1].square().mean()
         action = self._action(drawn, flags.sum(-1).cpu().numpy(), prediction)
         return Exploration(action, log_chance, 0 * typical, cost * flags.sum(-1), expense)
 
@@ -281,7 +285,3 @@ def _named_codebook(settings: Settings, user_probing: Mapping[str, Any]) -> str 
 
 def _kind(settings: Settings) -> str:
     return "phase" if settings.measurement == "complex" else "power"
-
-
-def _array(antennas: int) -> dict[str, Any]:
-    return {"antennas": antennas, "narrow_beams": antennas, "wide_beams": 8 if antennas % 16 else 16}
