@@ -26,8 +26,8 @@ from beam_env.fields import option
 from beam_env.observation import AlignObservation, read_align
 
 SWEEP_BEAMS = 16
-SWEEP_STEPS = 1_000
-SWEEP_WEAKER_DB = 8.0  # so that the sweep also works at a lower power
+SWEEP_STEPS = 4_500
+SWEEP_WEAKER_DB = 4.0  # so that the sweep also works at a lower power
 FIRMNESS = 3.0  # the logit of probing a beam, for each factor e by which it covers more than it costs
 RESTRAINT = 2e-4  # the weight, in the loss, of the square of the network's corrections to that logit
 FORECAST_WEIGHT = 3.0

@@ -1,5 +1,7 @@
 """Probing beams of constant modulus, measured in torch so that their phases can be learned."""
 
+from math import ceil
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,7 +16,7 @@ from beam_env import Settings, codebook
 from beam_env.array import cells_of
 
 SWEEP_BATCH = 256
-SWEEP_SLOTS = 50_000
+SWEEP_SLOTS, SWEEP_STAGE = 50_000, 1_500  # so many slots of training data for each so many steps
 SWEEP_LR = 0.1
 NEAR_SHARE = 0.04  # of the beams in a row: a miss by this much is a near one
 NEAR_WEIGHT = 1.5
@@ -58,7 +60,8 @@ def learn_sweep(settings: Settings, beams: int, run: Training, steps: int, weake
     It starts from chirps. Where it misses, it learns to miss by little, since a tracker then recovers quickly. The
     channels are made weaker by up to `weaker_db`.
     """
-    episodes = TrainingEpisodes(settings, run, max(min(steps * SWEEP_BATCH, SWEEP_SLOTS) // settings.slots, 1))
+    slots = min(steps * SWEEP_BATCH, SWEEP_SLOTS * ceil(steps / SWEEP_STAGE))
+    episodes = TrainingEpisodes(settings, run, max(slots // settings.slots, 1))
     most = episodes.count if is_wideband(settings) else None  # repeating episodes with many taps would waste memory
     data = episodes.swept(episodes.numbers(0)[:most], channels=True)
     channels, gains = (torch.from_numpy(np.asarray(part)).flatten(0, 1) for part in (data.channels, data.gains))
