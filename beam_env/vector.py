@@ -58,11 +58,11 @@ class LinkVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         options = options or {}
         if unknown_options := options.keys() - {"reset_mask", "episodes"}:
             raise unknown("reset option", unknown_options.pop(), ["reset_mask", "episodes"])
-        mask = self._per_row("reset_mask", options.get("reset_mask", [True] * self.num_envs), "b")
+        mask = self._per_row("reset_mask", options.get("reset_mask", np.ones(self.num_envs, bool)), "b")
         if not (self.link.started or mask.all()):
             raise ResetNeeded("the first reset must include every row")
         rows = np.flatnonzero(mask)
-        numbers = self._per_row("episodes", options.get("episodes", [0] * self.num_envs), "iu")
+        numbers = self._per_row("episodes", options.get("episodes", np.zeros(self.num_envs, int)), "iu")
         if "episodes" in options and not isinstance(seed, int | np.integer):
             raise InputError("the option `episodes` needs one whole number as the seed")
         if isinstance(seed, int | np.integer):

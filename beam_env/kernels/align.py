@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from beam_env.kernels.compiling import kernel
+from beam_env.kernels.draws import complex_normals
 from beam_env.kernels.layout import (
     ALIGN_BLOCKS,
     CHARGED,
@@ -27,25 +28,27 @@ from beam_env.kernels.link import (
     noise_key_of,
     observe_signal,
     reward,
-    sample,
     start_slot,
+    with_noise,
 )
 
 
 @kernel
 def _measure(
     rules: Any, ids: np.ndarray, key: int, cursor: np.ndarray, flags: np.ndarray, response: np.ndarray,
-    received: np.ndarray,
+    received: np.ndarray, listed: np.ndarray,
 ) -> None:  # fmt: skip
-    """Measure the flagged beams of one row in its current round, and charge them."""
+    """Measure the flagged beams of one row in its current round, and charge them. `listed` is working memory."""
     if is_predicted(rules, cursor):
         return
     noise_key = noise_key_of(key, cursor[SLOT], cursor[ROUND])
-    count = 0
+    beams, beam_ids, noise, count = listed[0], listed[1], listed[2].view(np.complex64), 0
     for beam in range(len(received)):
-        if flags[beam]:
-            received[beam] = sample(rules, noise_key, ids[beam], response[beam])
-            count += 1
+        beams[count], beam_ids[count] = beam, ids[beam]
+        count += flags[beam] != 0
+    complex_normals(noise_key, beam_ids[:count], noise)
+    for n in range(count):
+        received[beams[n]] = with_noise(rules, noise_key, beam_ids[n], response[beams[n]], noise[n])
     charge(cursor, count)
 
 
@@ -68,21 +71,21 @@ def observe_align(rules: Any, cursor: np.ndarray, received: np.ndarray, obs: np.
 @kernel
 def align_reset(
     all_rules: np.ndarray, ids: np.ndarray, keys: np.ndarray, response: np.ndarray, cursor: np.ndarray,
-    received: np.ndarray, first_probes: np.ndarray, rows: np.ndarray, obs: np.ndarray,
+    received: np.ndarray, first_probes: np.ndarray, listed: np.ndarray, rows: np.ndarray, obs: np.ndarray,
 ) -> None:  # fmt: skip
     """Start these rows in slot 1, having measured the first probes."""
     rules = all_rules[0]
     for row in rows:
         start_slot(cursor[row], 0, received[row])
-        _measure(rules, ids, keys[row], cursor[row], first_probes, response[row, 0], received[row])
+        _measure(rules, ids, keys[row], cursor[row], first_probes, response[row, 0], received[row], listed)
         observe_align(rules, cursor[row], received[row], obs[row])
 
 
 @kernel
 def align_step(
     all_rules: np.ndarray, ids: np.ndarray, keys: np.ndarray, response: np.ndarray, cursor: np.ndarray,
-    received: np.ndarray, first_probes: np.ndarray, slots: np.ndarray, gains: np.ndarray, sizes: np.ndarray,
-    actions: np.ndarray, obs: np.ndarray, outcome: np.ndarray,
+    received: np.ndarray, first_probes: np.ndarray, listed: np.ndarray, slots: np.ndarray, gains: np.ndarray,
+    sizes: np.ndarray, actions: np.ndarray, obs: np.ndarray, outcome: np.ndarray,
 ) -> int:  # fmt: skip
     """One step of BeamAlign-v0. Rows whose episode is over stay as they are."""
     invalid = first_invalid(actions, sizes)
@@ -102,7 +105,7 @@ def align_step(
                 end_slot(gain, slots[row], state, received[row], outcome[:, row])
         if not state[OVER]:
             flags = first_probes if rules.fixed_probes else actions[row]
-            _measure(rules, ids, keys[row], state, flags, response[row, state[SLOT]], received[row])
+            _measure(rules, ids, keys[row], state, flags, response[row, state[SLOT]], received[row], listed)
         observe_align(rules, state, received[row], obs[row])
     return -1
 
@@ -110,12 +113,12 @@ def align_step(
 @kernel
 def align_sweep(
     all_rules: np.ndarray, ids: np.ndarray, keys: np.ndarray, response: np.ndarray, cursor: np.ndarray,
-    received: np.ndarray, first_probes: np.ndarray, rows: np.ndarray, obs: np.ndarray,
+    received: np.ndarray, first_probes: np.ndarray, listed: np.ndarray, rows: np.ndarray, obs: np.ndarray,
 ) -> None:  # fmt: skip
     """Fill these rows of obs [rows, slots, size] with each slot's observation of the first probes."""
     rules = all_rules[0]
     for row in rows:
         for slot in range(obs.shape[1]):
             start_slot(cursor[row], slot, received[row])
-            _measure(rules, ids, keys[row], cursor[row], first_probes, response[row, slot], received[row])
+            _measure(rules, ids, keys[row], cursor[row], first_probes, response[row, slot], received[row], listed)
             observe_align(rules, cursor[row], received[row], obs[row, slot])

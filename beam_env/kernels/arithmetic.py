@@ -12,6 +12,7 @@ from beam_env.kernels.compiling import kernel
 
 LIGHT_MPS = 299_792_458.0
 LN_10 = log(10)
+ROOT_OF_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 
 
 @intrinsic
@@ -40,3 +41,15 @@ def exp_of_negative(x: np.float32) -> np.float32:
     for _ in range(6):
         root *= root
     return root
+
+
+@kernel
+def logarithm(x: float) -> float:
+    """The natural logarithm of a positive number, to 1e-13. It vectorises, unlike np.log."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - ROOT_OF_HALF_BITS) >> 52
+    rest = np.int64(bits - (exponent << 52)).view(np.float64)  # between the roots of 1/2 and of 2
+    z = (rest - 1) / (rest + 1)
+    q = z * z
+    low, high = 1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7))), 1 / 9 + q * (1 / 11 + q * (1 / 13 + q * (1 / 15)))
+    return np.int32(exponent) * log(2) + 2 * z * (low + (q * q) * (q * q) * high)  # the series of 2 artanh(z)

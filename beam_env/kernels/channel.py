@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_env.kernels.arithmetic import multiply_add
-from beam_env.kernels.compiling import kernel
+from beam_env.kernels.compiling import VECTOR_LANES, kernel
 from beam_env.kernels.draws import phasor
+from beam_env.kernels.lanes import load, plus_times, repeat, store
 from beam_env.kernels.motion import HEADING, X, Y
 from beam_env.kernels.panels import hear_paths, user_bearing
 from beam_env.kernels.paths import Paths, group_span, start_episode, steer, update_paths
 
 UNROLL = 4  # `add_product` takes rows in fours, so its inputs are padded with zeros
+COLUMNS_AT_ONCE = 2 * VECTOR_LANES
 BASE_SHORTLIST = 4  # how many of the base station's strongest beams each beam of the mobile is paired with
 
 
@@ -19,8 +21,9 @@ class Beams(NamedTuple):
     """The codebook and working memory. Its columns begin with the probe beams and end with the narrow ones."""
 
     codebook: np.ndarray  # [antennas, 2, columns]
-    elements: np.ndarray  # [2, antennas] the channel at each element
-    response: np.ndarray  # [2, columns]
+    used: np.ndarray  # [columns / COLUMNS_AT_ONCE] how many of the first elements those columns use
+    elements: np.ndarray  # [2 slots, 2, antennas] the channel at each element
+    response: np.ndarray  # [2 slots, 2, columns]
 
 
 class Mobile(NamedTuple):
@@ -86,6 +89,26 @@ def _beamform(elements: np.ndarray, codebook: np.ndarray, out: np.ndarray) -> No
 
 
 @kernel
+def _beamform_two_slots(beams: Beams) -> None:
+    """Fill `beams.response`. Two slots share each weight that is read, and their sums stay in registers."""
+    elements, codebook = beams.elements, beams.codebook
+    for block, used in enumerate(beams.used):
+        left, right = block * COLUMNS_AT_ONCE, block * COLUMNS_AT_ONCE + VECTOR_LANES
+        a = b = c = d = repeat(0), repeat(0)
+        for n in range(used):
+            first = repeat(elements[0, 0, n]), repeat(elements[0, 1, n])
+            second = repeat(elements[1, 0, n]), repeat(elements[1, 1, n])
+            weight = load(codebook, (n, 0, left)), load(codebook, (n, 1, left))
+            a, b = plus_times(a, weight, first), plus_times(b, weight, second)
+            weight = load(codebook, (n, 0, right)), load(codebook, (n, 1, right))
+            c, d = plus_times(c, weight, first), plus_times(d, weight, second)
+        for number, (real, imag) in enumerate((a, b, c, d)):
+            slot, column = number % 2, left if number < 2 else right
+            store(beams.response, (slot, 0, column), real)
+            store(beams.response, (slot, 1, column), imag)
+
+
+@kernel
 def _store(site: Any, beams: np.ndarray, response: np.ndarray, gains: np.ndarray) -> float:
     """Write one slot's probe responses, and its narrow beams' powers over that of the best, which is returned."""
     for beam in range(len(response)):
@@ -110,13 +133,17 @@ def base_station_channel(
     site = sites[0]
     for row in rows:
         start_episode(keys[row], site, paths)
-        for slot in range(response.shape[1]):
-            update_paths(keys[row], site, slot, paths)
-            _sum_paths(site, paths.visible, paths.gain, paths.steering, beams.elements)
-            _beamform(beams.elements, beams.codebook, beams.response)
-            best[row, slot] = _store(site, beams.response, response[row, slot], gains[row, slot])
-            for element in range(site.antennas if len(channels) else 0):
-                channels[row, slot, 0, element] = complex(beams.elements[0, element], beams.elements[1, element])
+        for first in range(0, response.shape[1], 2):
+            slots = range(first, min(first + 2, response.shape[1]))
+            for slot in slots:
+                elements = beams.elements[slot - first]
+                update_paths(keys[row], site, slot, paths)
+                _sum_paths(site, paths.visible, paths.gain, paths.steering, elements)
+                for element in range(site.antennas if len(channels) else 0):
+                    channels[row, slot, 0, element] = complex(elements[0, element], elements[1, element])
+            _beamform_two_slots(beams)
+            for slot in slots:
+                best[row, slot] = _store(site, beams.response[slot - first], response[row, slot], gains[row, slot])
 
 
 @kernel
@@ -124,7 +151,7 @@ def both_ends_channel(
     sites: np.ndarray, paths: Paths, beams: Beams, arrivals: Arrivals, keys: np.ndarray, channels: np.ndarray
 ) -> None:
     """Fill channels [episodes, slots, 1, the user's antennas, antennas] for the episodes with these keys."""
-    site = sites[0]
+    site, elements = sites[0], beams.elements[0]
     for row in range(len(keys)):
         start_episode(keys[row], site, paths)
         for slot in range(channels.shape[1]):
@@ -134,9 +161,9 @@ def both_ends_channel(
             for receiver in range(site.ue_elements):
                 hear_paths(site, receiver, bearing, arrivals.azimuths, arrivals.zeniths, arrivals.heard)
                 _multiply(arrivals.heard, paths.gain, np.float32(10 ** (site.ue_gain_db / 20)))
-                _sum_paths(site, paths.visible, arrivals.heard, paths.steering, beams.elements)
+                _sum_paths(site, paths.visible, arrivals.heard, paths.steering, elements)
                 for n in range(site.antennas):
-                    channels[row, slot, 0, receiver, n] = complex(beams.elements[0, n], beams.elements[1, n])
+                    channels[row, slot, 0, receiver, n] = complex(elements[0, n], elements[1, n])
 
 
 @kernel
@@ -218,9 +245,9 @@ def _keep_if_stronger(site: Any, column: int, paths: Paths, beams: Beams, mobile
                 real, imag = mobile.departure[path, 0, column], mobile.departure[path, 1, column]
                 mobile.gain[0, path] = paths.gain[0, path] * real - paths.gain[1, path] * imag
                 mobile.gain[1, path] = paths.gain[0, path] * imag + paths.gain[1, path] * real
-    _sum_paths(site, paths.visible, mobile.gain, mobile.arrival, beams.elements)
-    _beamform(beams.elements, beams.codebook, beams.response)
-    new, best = beams.response, mobile.best
+    _sum_paths(site, paths.visible, mobile.gain, mobile.arrival, beams.elements[0])
+    new, best = beams.response[0], mobile.best
+    _beamform(beams.elements[0], beams.codebook, new)
     for beam in range(new.shape[1]):
         if new[0, beam] ** 2 + new[1, beam] ** 2 > best[0, beam] ** 2 + best[1, beam] ** 2:
             best[0, beam], best[1, beam] = new[0, beam], new[1, beam]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beam_env.kernels.arithmetic import multiply_add
+from beam_env.kernels.arithmetic import logarithm, multiply_add
 from beam_env.kernels.compiling import kernel
 
 # The independent streams of one episode.
@@ -52,9 +52,17 @@ def _series(q: np.float32, a: float, b: float, c: float, d: float, e: float) -> 
 def complex_normal(key: int, counter: int) -> tuple[np.float32, np.float32]:
     """Real and imaginary part of a CN(0, 1) number, by the Box-Muller transform."""
     bits = derive(key, counter)
-    radius = np.float32(np.sqrt(-np.log(((bits & 0xFFFFFFFF) + 0.5) * 2.0**-32)))
+    radius = np.float32(np.sqrt(-logarithm(((bits & 0xFFFFFFFF) + 0.5) * 2.0**-32)))
     cos, sin = phasor((bits >> 32) * 2.0**-32)
     return radius * cos, radius * sin
+
+
+@kernel
+def complex_normals(key: int, counters: np.ndarray, out: np.ndarray) -> None:
+    """`complex_normal` for several counters, in a loop that vectorises."""
+    for n in range(len(counters)):
+        real, imag = complex_normal(key, counters[n])
+        out[n] = complex(real, imag)
 
 
 @kernel

@@ -35,11 +35,18 @@ def next_episodes(split: int, rows: np.ndarray, seed: np.ndarray, number: np.nda
 def first_invalid(actions: np.ndarray, sizes: np.ndarray) -> int:
     """The flat index of the first entry of the actions that is outside its range, or -1."""
     for row in range(len(actions)):
-        for entry in range(len(sizes)):
-            value = actions[row, entry]
-            if not (0 <= value < sizes[entry] and value == np.floor(value)):
+        valid = 0
+        for entry in range(len(sizes)):  # without a branch, so that it vectorises
+            valid += _is_valid(actions[row, entry], sizes[entry])
+        for entry in range(len(sizes) if valid < len(sizes) else 0):
+            if not _is_valid(actions[row, entry], sizes[entry]):
                 return row * len(sizes) + entry
     return -1
+
+
+@kernel
+def _is_valid(value: float, size: int) -> bool:
+    return (value >= 0) & (value < np.int32(size)) & (value == np.floor(value))  # type: ignore[no-any-return]
 
 
 @kernel
@@ -56,14 +63,20 @@ def noise_key_of(key: int, slot: int, round_: int) -> int:
 
 @kernel
 def sample(rules: Any, noise_key: int, beam_id: int, response: complex) -> complex:
-    """One noisy measurement of a beam (equation 9). The noise has unit power. An RSRP may have an error on top."""
+    """One noisy measurement of a beam (equation 9). The noise has unit power."""
+    real, imag = complex_normal(noise_key, beam_id)
+    return with_noise(rules, noise_key, beam_id, response, complex(real, imag))
+
+
+@kernel
+def with_noise(rules: Any, noise_key: int, beam_id: int, response: complex, noise: complex) -> complex:
+    """`sample`, for noise that has been drawn already. An RSRP may have an error on top."""
     if not rules.adds_noise:
         return response
-    real, imag = complex_normal(noise_key, beam_id)
     if rules.rsrp_error_db == 0:
-        return response + complex(real, imag)
+        return response + noise
     error_db = rules.rsrp_error_db * normal_pair(~noise_key, beam_id)[0]
-    return (response + complex(real, imag)) * 10 ** (error_db / 20)
+    return (response + noise) * 10 ** (error_db / 20)
 
 
 @kernel
@@ -100,10 +113,10 @@ def observe_signal(rules: Any, received: np.ndarray, signal: np.ndarray, flags: 
     """Write the normalised signal and the flags of one row, and return its level."""
     beams, peak, count, found_strongest = len(received), 0.0, 0, False
     for beam in range(beams):
-        measured = not np.isnan(received[beam].real)
-        flags[beam] = measured
-        count += measured
-        peak = max(peak, power_of(received[beam]) if measured else 0.0)
+        flags[beam] = not np.isnan(received[beam].real)
+    for beam in range(beams):
+        if flags[beam]:
+            count, peak = count + 1, max(peak, power_of(received[beam]))
     for entry in range(len(signal)):
         signal[entry] = 0
     scale = 1 / np.sqrt(peak) if peak > 0 else 0.0

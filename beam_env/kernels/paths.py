@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_env.kernels.compiling import kernel
+from beam_env.kernels.compiling import VECTOR_LANES, kernel
 from beam_env.kernels.draws import (
     CARRIER,
     CLUSTER,
@@ -20,6 +20,7 @@ from beam_env.kernels.draws import (
     point_in_disc,
     uniform,
 )
+from beam_env.kernels.lanes import load, repeat, store, times
 from beam_env.kernels.motion import BLOCKED, X, Y, draw_track
 
 PATH_LOSS_EXPONENT = 2.6
@@ -29,6 +30,7 @@ ANGLE_SPREAD_DEG = 2.4
 RANGE_SPREAD_M = 1.5
 REGION_RADIUS_M = 40.0
 REGION_EDGE_M = 10.0
+BLOCK = 16  # elements: each block of a steering vector is the one before it, turned
 PHASE = 2  # the row of `Paths.origin` after X and Y
 
 
@@ -65,9 +67,17 @@ def group_span(site: Any, group: int) -> tuple[int, int]:
 
 @kernel
 def steer(sine: float, antennas: int, out: np.ndarray) -> None:
-    """Write exp(-j pi m sine) for elements m = 0, 1, ... to out [2, antennas]."""
-    for element in range(antennas):
+    """Write exp(-j pi m sine) for elements m = 0, 1, ... to out [2, antennas], which is padded to whole blocks."""
+    for element in range(min(antennas, BLOCK)):
         out[0, element], out[1, element] = phasor(-0.5 * sine * element)
+    cos, sin = phasor(-0.5 * sine * BLOCK)
+    step = repeat(cos), repeat(sin)
+    for first in range(0, BLOCK, VECTOR_LANES):
+        wave = load(out, (0, first)), load(out, (1, first))
+        for element in range(first + BLOCK, antennas, BLOCK):
+            wave = times(wave, step)
+            store(out, (0, element), wave[0])
+            store(out, (1, element), wave[1])
 
 
 @kernel
@@ -83,10 +93,12 @@ def update_paths(key: int, site: Any, slot: int, paths: Paths) -> None:
 
     total = 0.0
     for cluster in range(site.clusters):
-        to_centre_m = np.sqrt((x - paths.region[cluster, X]) ** 2 + (y - paths.region[cluster, Y]) ** 2)
-        inside = min(max((REGION_RADIUS_M - to_centre_m) / REGION_EDGE_M + 0.5, 0.0), 1.0)
-        paths.visible[cluster] = phasor(inside / 4)[1]
-        total += paths.visible[cluster] ** 2
+        squared = (x - paths.region[cluster, X]) ** 2 + (y - paths.region[cluster, Y]) ** 2
+        paths.visible[cluster] = 0
+        if squared < (REGION_RADIUS_M + REGION_EDGE_M / 2) ** 2:
+            inside = min((REGION_RADIUS_M - np.sqrt(squared)) / REGION_EDGE_M + 0.5, 1.0)
+            paths.visible[cluster] = phasor(inside / 4)[1]
+            total += paths.visible[cluster] ** 2
     scattered = link / np.sqrt(site.k_factor * max(total, 1.0) * site.scatterers)
     for cluster in range(site.clusters):
         if paths.visible[cluster] > 0:
@@ -109,13 +121,15 @@ def place_cluster(key: int, site: Any, cluster: int, paths: Paths) -> None:
     bearing = uniform(derive(key, CLUSTER), 4 * cluster + 3)
     draws = derive(derive(key, SCATTERER), cluster)
     first, last = group_span(site, cluster)
-    for path in range(first, last):
-        across, along = complex_normal(draws, 2 * (path - first))
+    xs, ys, phases = paths.origin[X, first:], paths.origin[Y, first:], paths.origin[PHASE, first:]
+    sines = paths.gain[0, first:]  # which is free until the cluster's gains are set
+    for path in range(last - first):
+        across, along = complex_normal(draws, 2 * path)
         cos, sin = phasor(bearing + across * (np.sqrt(2) * ANGLE_SPREAD_DEG / 360))
         range_m = abs(distance + along * (np.sqrt(2) * RANGE_SPREAD_M))
-        paths.origin[X, path], paths.origin[Y, path] = range_m * cos, range_m * sin
-        paths.origin[PHASE, path] = uniform(draws, 2 * (path - first) + 1)
-        steer(np.float64(sin), site.antennas, paths.steering[path])
+        xs[path], ys[path], phases[path], sines[path] = range_m * cos, range_m * sin, uniform(draws, 2 * path + 1), sin
+    for path in range(last - first):
+        steer(np.float64(sines[path]), site.antennas, paths.steering[first + path])
     _draw_shadowing(derive(derive(key, SHADOW), cluster + 1), paths.waves[cluster])
 
 

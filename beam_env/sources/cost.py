@@ -7,6 +7,7 @@ import numpy as np
 from beam_env import codebook
 from beam_env.kernels.arithmetic import LIGHT_MPS
 from beam_env.kernels.channel import (
+    COLUMNS_AT_ONCE,
     UNROLL,
     Arrivals,
     Beams,
@@ -15,9 +16,9 @@ from beam_env.kernels.channel import (
     both_ends_channel,
     mobile_channel,
 )
-from beam_env.kernels.compiling import VECTOR_LANES, aligned_zeros, padded, record
+from beam_env.kernels.compiling import aligned_zeros, padded, record
 from beam_env.kernels.motion import BLOCKED, HEADING, X, Y, draw_tracks
-from beam_env.kernels.paths import REGION_RADIUS_M, SHADOW_WAVES, Paths, place_cluster, start_episode
+from beam_env.kernels.paths import BLOCK, REGION_RADIUS_M, SHADOW_WAVES, Paths, place_cluster, start_episode
 from beam_env.settings import Settings
 from beam_env.sources.base import Episodes, Scene, Simulator, user_side
 from beam_env.sources.channels import Beamformer
@@ -107,16 +108,18 @@ class Cost(Simulator):
             placed=np.zeros(s.clusters + 1, np.int64),
             visible=np.zeros(s.clusters + 1),
             gain=aligned_zeros(2, count),
-            steering=aligned_zeros(count, 2, padded(s.num_antennas, VECTOR_LANES)),
+            steering=aligned_zeros(count, 2, padded(s.num_antennas, BLOCK)),
         )
 
     def new_memory(self) -> tuple[Any, ...]:
         paths = self._new_paths()
         elements, (antennas, used) = paths.steering.shape[2], self._weights.shape
-        columns = padded(used, VECTOR_LANES)
-        beams = Beams(aligned_zeros(elements, 2, columns), aligned_zeros(2, elements), aligned_zeros(2, columns))
-        beams.codebook[:antennas, :, :used] = np.stack([self._weights.real, self._weights.imag], axis=1)
-        return paths, beams
+        columns = padded(used, COLUMNS_AT_ONCE)
+        weights = aligned_zeros(elements, 2, columns)
+        weights[:antennas, :, :used] = np.stack([self._weights.real, self._weights.imag], axis=1)
+        is_used = weights.reshape(elements, 2, -1, COLUMNS_AT_ONCE).any((1, 3))
+        counts = elements - is_used[::-1].argmax(0)
+        return paths, Beams(weights, counts, aligned_zeros(2, 2, elements), aligned_zeros(2, 2, columns))
 
 
 class CostAtMobile(Cost):
@@ -138,7 +141,7 @@ class CostAtMobile(Cost):
     def new_memory(self) -> tuple[Any, ...]:
         paths, beams = super().new_memory()
         count, _, elements = paths.steering.shape
-        columns = beams.response.shape[1]
+        columns = beams.response.shape[-1]
         departure, arrival = aligned_zeros(count, 2, columns), aligned_zeros(count, 2, elements)
         gain, base, best = aligned_zeros(2, count), aligned_zeros(2, columns), aligned_zeros(2, columns)
         return paths, beams, Mobile(departure, arrival, gain, base, best)

@@ -74,7 +74,7 @@ class Tr38901(Simulator):
         return Memory(
             state=new_state(),
             elements=aligned_zeros(*receivers, s.num_antennas + COLUMNS_AT_ONCE - 1, 2, TAP_LANES),
-            beams=new_beams(self._weights, s.array.rows, user_weights(s), s.pairs_per_beam, max(receivers) > 1),
+            beams=new_beams(self._weights, s.array.rows, user_weights(s), s.pairs_per_beam),
             sites=sites,
             coupling_db=np.zeros(len(sites) * self.site["sectors"][0]),
         )

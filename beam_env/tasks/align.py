@@ -33,7 +33,8 @@ class Align(Task):
 
     def __init__(self, settings: Settings, episodes: Episodes) -> None:
         super().__init__(settings, episodes)
-        self._reset_inputs = (*self.inputs, codebook.first_probes(settings).astype(np.float64))
+        first_probes, listed = codebook.first_probes(settings), np.empty((3, settings.probe_beams), np.int64)
+        self._reset_inputs = (*self.inputs, first_probes.astype(np.float64), listed)
         self._step_inputs = (
             *self._reset_inputs,
             episodes.slots,
@@ -48,7 +49,8 @@ class Align(Task):
         return align_step(*self._step_inputs, actions.astype(np.float64, order="C"), obs, outcome)
 
     def sweep(self, rows: np.ndarray, obs: np.ndarray) -> None:
-        align_sweep(*self._reset_inputs, rows, obs)
+        *inputs, listed = self._reset_inputs
+        align_sweep(*inputs, np.empty_like(listed), rows, obs)  # several threads may sweep at once
 
     @staticmethod
     def spaces(settings: Settings) -> tuple[spaces.Box, Any]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beam_env.kernels.compiling import VECTOR_LANES, aligned_zeros, kernel, padded
-from beam_env.kernels.tr38901.lanes import Complex, fused, load, plus, repeat, store, times
+from beam_env.kernels.lanes import Complex, fused, load, plus_times, repeat, store
 from beam_env.kernels.tr38901.state import TAP_LANES
 
 TAPS_AT_ONCE = 4
@@ -28,10 +28,10 @@ class Beams(NamedTuple):
     powers: np.ndarray  # of the agent's choices: the beams, or the pairs
 
 
-def new_beams(weights: np.ndarray, rows: int, user_weights: np.ndarray, pairs_per_beam: int, by_rows: bool) -> Beams:
+def new_beams(weights: np.ndarray, rows: int, user_weights: np.ndarray, pairs_per_beam: int) -> Beams:
     """From the weights [antennas, beams] on an array of so many rows, and the user's [elements, U]."""
     antennas, row_weights = len(weights), np.zeros((0, rows))
-    if by_rows and (factors := _factors(weights.T.reshape(weights.shape[1], rows, -1))):
+    if factors := _factors(weights.T.reshape(weights.shape[1], rows, -1)):
         row_weights, weights = factors
     lanes = padded(weights.shape[1], VECTOR_LANES)
     by_block = np.pad(weights, [(0, 0), (0, lanes - weights.shape[1])]).reshape(len(weights), -1, VECTOR_LANES)
@@ -77,12 +77,12 @@ def choice_powers(site: Any, elements: np.ndarray, taps: int, beams: Beams) -> N
         own = pairs[user_beam] if user_beams > 1 else powers
         for beam in range(len(own)):
             own[beam] = 0
-        for at_user in elements:  # of one pair of polarisations
+        for pair in range(len(elements)):  # of polarisations
             if site.polarisations == 1 and site.ue_elements == 1:
-                _add_powers(at_user[0], taps, beams, own)
+                add_channel_powers(site, elements[pair, 0][: len(beams.channel)], taps, beams, own)
                 continue
-            _combine(at_user, beams.user_weights[user_beam], taps, beams.channel)
-            add_channel_powers(site, taps, beams, own)
+            _combine(elements[pair], beams.user_weights[user_beam], taps, beams.channel)
+            add_channel_powers(site, beams.channel, taps, beams, own)
     for user_beam in range(user_beams if user_beams > 1 else 0):
         for beam in range(pairs.shape[1]):
             if site.pairs_per_beam > 1:
@@ -92,12 +92,12 @@ def choice_powers(site: Any, elements: np.ndarray, taps: int, beams: Beams) -> N
 
 
 @kernel
-def add_channel_powers(site: Any, taps: int, beams: Beams, powers: np.ndarray) -> None:
-    """Add each beam's power in `beams.channel` to powers [blocks * lanes]."""
-    by_row = beams.channel.reshape(site.rows, site.columns, 2, TAP_LANES)
+def add_channel_powers(site: Any, channel: np.ndarray, taps: int, beams: Beams, powers: np.ndarray) -> None:
+    """Add each beam's power in the channel [antennas, 2, TAP_LANES] to powers [blocks * lanes]."""
+    by_row = channel.reshape(site.rows, site.columns, 2, TAP_LANES)
     for way, weights in enumerate(beams.row_weights):
         _combine(by_row, weights, taps, beams.inputs[way * site.columns : (way + 1) * site.columns])
-    _add_powers(beams.inputs if len(beams.row_weights) else beams.channel, taps, beams, powers)
+    _add_powers(beams.inputs if len(beams.row_weights) else channel, taps, beams, powers)
 
 
 @kernel
@@ -109,7 +109,7 @@ def _combine(parts: np.ndarray, weights: np.ndarray, taps: int, out: np.ndarray)
             for k, weight in enumerate(weights):
                 if weight != 0:
                     part = load(parts, (k, n, 0, first)), load(parts, (k, n, 1, first))
-                    total = plus(total, times(part, (repeat(weight.real), repeat(weight.imag))))
+                    total = plus_times(total, part, (repeat(weight.real), repeat(weight.imag)))
             store(out, (n, 0, first), total[0])
             store(out, (n, 1, first), total[1])
 
@@ -139,8 +139,4 @@ def _add_powers(inputs: np.ndarray, taps: int, beams: Beams, powers: np.ndarray)
 def _add_antenna(total: Complex, weight: Complex, elements: np.ndarray, antenna: int, tap: int) -> Complex:
     """total + weight * the tap's channel at this antenna, in complex arithmetic."""
     at, lane = np.uint64(antenna), np.uint64(tap)
-    real, imag = repeat(elements[at, 0, lane]), repeat(elements[at, 1, lane])
-    return (
-        fused(-weight[1], imag, fused(weight[0], real, total[0])),
-        fused(weight[0], imag, fused(weight[1], real, total[1])),
-    )
+    return plus_times(total, weight, (repeat(elements[at, 0, lane]), repeat(elements[at, 1, lane])))

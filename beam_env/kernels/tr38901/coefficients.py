@@ -6,8 +6,8 @@ import numpy as np
 
 from beam_env.kernels.compiling import VECTOR_LANES, kernel
 from beam_env.kernels.draws import phasor
+from beam_env.kernels.lanes import Complex, fused, load, plus, repeat, store, times, wrap
 from beam_env.kernels.panels import element_amplitude, hear_paths
-from beam_env.kernels.tr38901.lanes import Complex, fused, load, plus, repeat, store, times, wrap
 from beam_env.kernels.tr38901.state import AMPLITUDE, AOD, AZIMUTH, DIRECT, PHASE, RAYS, ZENITH, ZOD
 from beam_env.kernels.tr38901.user import TURN
 

@@ -103,7 +103,7 @@ def _best_beam_db(site: Any, azimuth: float, zenith: float, memory: Memory) -> f
             steering[antenna, 0, tap] = steering[antenna, 1, tap] = 0
     for beam in range(len(powers)):
         powers[beam] = 0
-    add_channel_powers(site, 1, memory.beams, powers)
+    add_channel_powers(site, memory.beams.channel, 1, memory.beams, powers)
     narrow = powers[site.first_narrow :]
     curvature = f(12 / site.element_width**2)
     element = element_amplitude(curvature, f(site.element_floor_db), f(azimuth - np.rint(azimuth)), f(zenith))

@@ -120,3 +120,9 @@ def plus(a: Complex, b: Complex) -> Complex:
 def times(a: Complex, b: Complex) -> Complex:
     """a * b, in complex arithmetic."""
     return fused(a[0], b[0], -a[1] * b[1]), fused(a[0], b[1], a[1] * b[0])
+
+
+@kernel
+def plus_times(total: Complex, a: Complex, b: Complex) -> Complex:
+    """total + a * b, in complex arithmetic."""
+    return fused(-a[1], b[1], fused(a[0], b[0], total[0])), fused(a[0], b[1], fused(a[1], b[0], total[1]))
