@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_env.kernels.arithmetic import multiply_add
 from beam_env.kernels.compiling import VECTOR_LANES, kernel
 from beam_env.kernels.draws import phasor
-from beam_env.kernels.lanes import load, plus_times, repeat, store
+from beam_env.kernels.lanes import Complex, load, plus, plus_times, repeat, store
 from beam_env.kernels.motion import HEADING, X, Y
 from beam_env.kernels.panels import hear_paths, user_bearing
 from beam_env.kernels.paths import Paths, group_span, start_episode, steer, update_paths
@@ -47,23 +46,21 @@ class Arrivals(NamedTuple):
 @kernel
 def add_product(out: np.ndarray, factors: np.ndarray, rows: np.ndarray, first: int, last: int) -> None:
     """out [2, n] += sum over first <= p < last of factors[:, p] * rows[p], in complex arithmetic."""
-    for p in range(np.uint64(first), np.uint64(last), np.uint64(UNROLL)):
-        a, b, c, d = p, p + np.uint64(1), p + np.uint64(2), p + np.uint64(3)
-        ar, br, cr, dr = factors[0, a], factors[0, b], factors[0, c], factors[0, d]
-        ai, bi, ci, di = factors[1, a], factors[1, b], factors[1, c], factors[1, d]
-        for n in range(out.shape[1]):
-            wr, xr, yr, zr = rows[a, 0, n], rows[b, 0, n], rows[c, 0, n], rows[d, 0, n]
-            wi, xi, yi, zi = rows[a, 1, n], rows[b, 1, n], rows[c, 1, n], rows[d, 1, n]
-            total = _plus_product((out[0, n], out[1, n]), ar, ai, wr, wi)
-            total = _plus_product(total, br, bi, xr, xi)
-            total = _plus_product(total, cr, ci, yr, yi)
-            out[0, n], out[1, n] = _plus_product(total, dr, di, zr, zi)
+    for n in range(0, out.shape[1], VECTOR_LANES):
+        a = load(out, (0, n)), load(out, (1, n))
+        b = c = d = repeat(0), repeat(0)  # four sums, so that none waits for its own last term
+        for p in range(first, last, UNROLL):
+            a, b = _plus_row(a, factors, rows, p, n), _plus_row(b, factors, rows, p + 1, n)
+            c, d = _plus_row(c, factors, rows, p + 2, n), _plus_row(d, factors, rows, p + 3, n)
+        real, imag = plus(plus(a, b), plus(c, d))
+        store(out, (0, n), real)
+        store(out, (1, n), imag)
 
 
 @kernel
-def _plus_product(total: tuple[float, float], ar: float, ai: float, br: float, bi: float) -> tuple[float, float]:
-    """total + a * b, in complex arithmetic."""
-    return multiply_add(-ai, bi, multiply_add(ar, br, total[0])), multiply_add(ai, br, multiply_add(ar, bi, total[1]))
+def _plus_row(total: Complex, factors: np.ndarray, rows: np.ndarray, p: int, n: int) -> Complex:
+    factor = repeat(factors[0, np.uint64(p)]), repeat(factors[1, np.uint64(p)])
+    return plus_times(total, (load(rows, (p, 0, n)), load(rows, (p, 1, n))), factor)
 
 
 @kernel
