@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import json
 import textwrap
 from contextlib import suppress
 from dataclasses import replace
@@ -53,9 +54,22 @@ def run_plan(plan: dict[str, Any], now: dict[str, Any], written: Path) -> dict[s
         if plan["code"] == _class_checksum_2(now["agent"]):
             plan["code"] = now["code"]
         plan["settings"] = _completed(plan["settings"], now["settings"])
+        if plan["agent"] == now["agent"] == "neural-tracker":
+            plan["options"] = plan["options"] | {"tailored": now["options"]["tailored"]}
+            if plan["options"]["width"] == _UNTAILORED["width"] and now["options"]["width"] is None:
+                plan["options"]["width"] = None  # `options_to_resume` gives it the width that it had
         if now["splits"] == splits.IN_TIME:  # every release splits a series alike
             plan["splits"] = now["splits"]
     return plan
+
+
+def options_to_resume(written: Path) -> dict[str, Any]:
+    """The options that the run with this plan began with, where their defaults have changed since."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        plan = json.loads(written.read_bytes())
+        if plan["agent"] == "neural-tracker" and not plan["options"].get("tailored"):
+            return _UNTAILORED | {"width": plan["options"]["width"]}
+    return {}
 
 
 def checkpoint(stored: Checkpoint, written: Path) -> Checkpoint:

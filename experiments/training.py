@@ -14,12 +14,12 @@ from tqdm import tqdm
 
 from beam_align.agents.checkpoint import WEIGHTS_FILE, save_checkpoint, under
 from beam_align.agents.learner import PROGRESS_FILE, Learner, Training
-from beam_align.experiments import records
+from beam_align.experiments import migrations, records
 from beam_align.experiments.registry import spec_of
 from beam_align.experiments.runs.identity import OWN_PREFIX
 from beam_align.experiments.runs.loaded_agent import LoadedAgent, is_instance, loaded_agent_of, new_agent, with_origin
 from beam_align.experiments.runs.loading import read_checkpoint
-from beam_align.experiments.runs.run_folder import claim
+from beam_align.experiments.runs.run_folder import PLAN_FILE, claim
 from beam_align.experiments.scoring import held_out
 from beam_align.experiments.scoring.evaluation import choose_episodes, score, try_budget
 from beam_align.experiments.scoring.results import Result
@@ -103,6 +103,8 @@ def prepare(plan: Plan, episodes: int | None = None) -> Prepared:
     )
     before = loaded_agent_of(plan.agent)  # if it is an instance that has been trained already
     tied = start.facts["tied_to"] if start else before.ties() if before else {}
+    if start and spec.built_in and not is_instance(plan.agent):  # options that shape the weights are the checkpoint's
+        options = {name: value for name, value in start.facts["options"].items() if name in tied} | options
     loaded = new_agent(plan.agent, plan.env_id, with_origin(plan.env, tied), options)
     if before:
         loaded.training_checksums, loaded.weights = before.training_checksums, before.weights
@@ -134,8 +136,11 @@ def train(
     on_report: Callable[[int, dict[str, float]], None] | None = None,
 ) -> tuple[Result, Result | None]:
     """Train into the folder `out`, or go on where that run was interrupted. Returns the test and validation results."""
+    folder = Path(out)
+    if plan.name == "neural-tracker" and not overwrite:
+        plan = replace(plan, options=migrations.options_to_resume(folder / PLAN_FILE) | plan.options)
     loaded, recipe, record = prepare(plan, episodes)
-    folder, device = Path(out), _usable_device(device)
+    device = _usable_device(device)
     if plan.init_from and folder.resolve() in (Path(plan.init_from).resolve(), Path(plan.init_from).resolve().parent):
         raise InputError(
             f"{folder} holds the weights to start from, which an interruption would lose; choose another --out"

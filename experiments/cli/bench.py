@@ -2,6 +2,8 @@
 
 import itertools
 import platform
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +15,7 @@ from typing import Any
 import gymnasium
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 from tqdm import tqdm
 
 from beam_align.agents.learner import Training
@@ -30,6 +33,16 @@ from beam_env.wrappers import EncodedVector
 
 REFERENCE = "CartPole-v1"
 REPEATS = 15
+# An agent with each feature, and its settings, as `evaluate` takes them.
+EVALUATED: dict[str, dict[str, Any]] = {
+    "bayes-tracker": {},
+    "neural-tracker": {},
+    "ekf": {"observe_slots": 5, "predict_slots": 5},
+    "position-mlp": {"context": True},
+    "design-tracker": {"env_id": DESIGN},
+    "rsrp-mlp": {"env_id": ALIGN_3GPP, "scenario": "dense-urban-case1"},
+    "rsrp-tracker": {"env_id": ALIGN_3GPP, "scenario": "dense-urban", "beam_pairs": True},
+}
 Stepper = Callable[[], int]  # does some work, and returns how many steps that was
 Case = tuple[str, Callable[[], Stepper]]  # the name of something to time, and the function that sets it up
 
@@ -96,9 +109,22 @@ def data_set(episodes: int, **keywords: Any) -> Stepper:
     return lambda: int(dataset(episodes=episodes, **keywords).lengths.sum())
 
 
-def scoring(episodes: int) -> Stepper:
-    """`evaluate`, of an agent that takes almost no time."""
-    return lambda: evaluate("power-ratio", episodes=episodes).gain.size
+def scoring(episodes: int, agent: str = "power-ratio", **keywords: Any) -> Stepper:
+    """`evaluate`; by default, of an agent that takes almost no time."""
+    return lambda: evaluate(agent, episodes=episodes, **keywords).gain.size
+
+
+def command(episodes: int, agent: str, **keywords: Any) -> Stepper:
+    """`beam-align evaluate` in a new process, with its start-up."""
+    flags = [f"--{name if name == 'env_id' else 'env.' + name}={value}" for name, value in keywords.items()]
+    words = [sys.executable, "-P", "-m", "beam_align.experiments.run", "evaluate", f"--agent={agent}", *flags]
+    slots = scoring(1, agent, **keywords)()
+
+    def run() -> int:
+        subprocess.run([*words, f"--episodes={episodes}"], check=True, capture_output=True)
+        return episodes * slots
+
+    return run
 
 
 def ranking(episodes: int) -> Stepper:
@@ -265,6 +291,9 @@ def _cases(full: bool, folder: Path) -> Iterator[Case]:
         yield from ((f"{name}, {rows:,}", partial(make, rows)) for rows in (16, 1_024))
     for name, call in (("dataset", data_set), ("evaluate", scoring), ("leaderboard", ranking), ("Recording", building)):
         yield from ((f"{name} of {count:,} episodes", partial(call, count)) for count in (50, 20_000))
+    for agent, keywords in EVALUATED.items():
+        for name, episodes, call in (("Python", 20, scoring), ("Python", 2_000, scoring), ("command", 2_000, command)):
+            yield f"{agent} evaluated: {name}, {episodes:,} episodes", partial(call, episodes, agent, **keywords)
     yield "dataset of 20,000 episodes, with channels", partial(data_set, 20_000, channels=True)
     yield f"dataset of 5,000 episodes of {ALIGN_3GPP}", partial(data_set, 5_000, env_id=ALIGN_3GPP)
     variants: dict[str, dict[str, Any]] = {
@@ -355,5 +384,5 @@ def bench(seconds: float = 1.0, full: bool = False) -> tuple[dict[str, Any], str
     threads = numba.config.NUMBA_NUM_THREADS
     lines = [[name, f"{rate:,.0f}", f"{1e6 / rate:,.2f}", f"{ratio:.3g}"] for name, (rate, ratio) in rates.items()]
     text = text_table([["case", "steps a second", "us a step", "ratio to CartPole"], *lines])
-    data = {"threads": threads, "machine": platform.machine(), "rows": rows}
-    return data, f"{text}\n\n{threads} threads; resets included"
+    data = {"threads": threads, "machine": platform.machine(), "processor": get_host_cpu_name(), "rows": rows}
+    return data, f"{text}\n\n{threads} threads on {data['processor']}; resets included"

@@ -65,7 +65,7 @@ BEFORE_POOLING = {"attention": "before-pooling"}
 SHIPPED_PLANS = {
     "ca-lstm": Plan("ca-lstm"),
     "ca-lstm-enhanced-onc": Plan("ca-lstm-enhanced-onc"),
-    "neural-tracker": Plan("neural-tracker", options={"steps": 8_000, "lr": 0.0025, "varied": True}),
+    "neural-tracker": Plan("neural-tracker", options={"steps": 10_000, "lr": 0.004, "varied": True}),
     "neural-tracker-wide": Plan("neural-tracker", env={"probe_codebook": "wide"}, options={"steps": 6_000}),
     "learned-probes": Plan("learned-probes"),
     "ppo": Plan("ppo"),

@@ -45,6 +45,7 @@ _ANY_SETUP = dict.fromkeys(("measurement", "report_beams"), ANY) | {
     "ue_antennas": (4, 4), "ue_beams": (4, 4), "ue_panels": (1, 2), "ue_rotation_dps": (-150, 150),
 }  # fmt: skip
 _COVERED_SETUPS = {"rsrp-mlp": _ANY_SETUP, "rsrp-tracker": _ANY_SETUP | dict.fromkeys(NO_WINDOWS, (0, 4))}
+_COVERED_IF_TAILORED = {"delay_slots": (0, 4)} | dict.fromkeys(NO_WINDOWS, (0, 5))
 
 
 def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
@@ -62,6 +63,7 @@ def not_trained_for(facts: Mapping[str, Any]) -> list[str]:
     if training["recipe"].get("varied"):
         covered |= COVERED_IF_VARIED.get(facts["agent"], {})
         covered |= _COVERED_SETUPS.get(facts["agent"], {}) if "sites" in trained else {}
+        covered |= _COVERED_IF_TAILORED if training["options"].get("tailored") else {}
     if played.get("fixed_probes") != trained.get("fixed_probes", False):
         covered |= dict.fromkeys(FIRST_PROBES, ANY)  # fixed probes are recorded as a list, even the default ones
     designs_beams = "max_probes" in played
