@@ -147,6 +147,7 @@ def _curves(
             means, *bounds = zip(*intervals, strict=True)
             plots.curve(axes, x, means, label, plots.line_style(number), bounds)
             lines.append([label, *(f"{mean:.3f}" for mean in means)])
+        axes.set_xticks(x)
     plots.save(axes, FIGURES / f"{name}.png")
     return lines
 

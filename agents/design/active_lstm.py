@@ -96,7 +96,8 @@ class ActiveLstm(DesignLearner):
         is_last = measured.number == self.settings.rounds - 1
         with low_precision(self.device) if network.training else nullcontext():
             output, cell = network.lstm(network.read(inputs), memory["lstm"].unbind(1))
-            probes, serve = network.probes(output), network.serve(output) if is_last else None
+            # With the probes' gradients in the LSTM too, training over many rounds is unstable.
+            probes, serve = network.probes(output.detach()), network.serve(output) if is_last else None
             guess = network.guess(output) if network.training else None
         decision = Decision(network.vectors(probes), None if serve is None else network.vectors(serve)[:, 0], guess)
         return decision, {"lstm": torch.stack([output, cell], 1).float(), "strongest": strongest}
