@@ -11,6 +11,7 @@ python docs/measure.py speed FILE         the output of `beam-align bench --full
 """
 
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -28,6 +29,10 @@ from beam_align.experiments.scoring.metrics import METRICS
 from beam_env import ACCESS, ALIGN_3GPP, DESIGN, Recording, dataset, make_settings
 
 FILE = Path(__file__).with_name("measured.json")
+TIMED_CASES = (
+    r"CartPole-v1|single|.*batch of 1,024|Stable-Baselines3, 1,024|(dataset|evaluate) of 20,000 episodes"
+    r"|dense-urban, batch of 256|Sionna.*|.*evaluated: Python, 2,000 episodes"
+)
 TIMED_AGENTS = ("power-ratio", "bayes-tracker", "ca-lstm", "ppo", "neural-tracker", "learned-probes")
 FIGURES = FILE.with_name("figures")
 MEASUREMENTS = (2, 4, 8, 12, 16)
@@ -252,22 +257,18 @@ def rays(file: Path) -> Tables:
 
 
 def speed(file: Path) -> Tables:
-    """The ratios to CartPole, by interface; and the agents' times."""
+    """The ratios to CartPole of the main cases, and the agents' times."""
     rows = {row["case"]: row for row in json.loads(file.read_bytes())["rows"]}
     calls = [["case", "steps a second", "ratio to CartPole"]]
-    settings = [["ratio to CartPole", "gym.make", "gym.make_vec, 256 rows"]]
     for case, row in rows.items():
-        name, _, interface = case.rpartition(", ")
-        if interface == "batch of 256" and f"{name}, single" in rows:
-            settings.append([name, f"{rows[f'{name}, single']['ratio']:.2g}", f"{row['ratio']:.2g}"])
-        elif not case.endswith((", single", " acts on 1", " acts on 256", " trains")):
+        if re.fullmatch(TIMED_CASES, case):
             calls.append([case, f"{row['steps_per_s']:,.0f}", f"{row['ratio']:.2g}"])
     agents = [["agent", "ms for one decision", "µs a row in a batch of 256", "slots trained on a second"]]
     for name in (*TIMED_AGENTS, "rsrp-mlp", "rsrp-tracker"):
         one, many = (rows[f"{name} acts on {count}"]["steps_per_s"] for count in (1, 256))
         training = rows.get(f"{name} trains", {}).get("steps_per_s")
         agents.append([name, f"{1e3 / one:.2f}", f"{1e6 / many:.1f}", f"{training:,.0f}" if training else ""])
-    return {"speed_calls": calls, "speed_settings": settings, "speed_agents": agents}
+    return {"speed_calls": calls, "speed_agents": agents}
 
 
 if __name__ == "__main__":

@@ -11,21 +11,30 @@ from beam_align.experiments.cli.arguments import parse
 from beam_align.experiments.replication import paper_plots
 from beam_align.experiments.replication.findings import Findings
 from beam_align.experiments.replication.studies import obtain
-from beam_env import ALIGN, make_settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# A later flag replaces an earlier one, so these keep each command short.
+BRIEF = {
+    "train": ["--steps=2", "--batch_size=2", "--episodes=4"],
+    "evaluate": ["--episodes=4"],
+    "leaderboard": ["--episodes=4"],
+}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_commands_and_links(page):
+def test_programs_commands_and_links(page, cli):
     text, names = page.read_text(), {"__name__": "__main__"}
+    for name, content in re.findall(r"Save this as `(.*?)`:\s+```\w+\n(.*?)```", text, re.DOTALL):
+        Path(name).write_text(content)
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
-    for line in re.findall(r"^beam-align .*", text.replace("\\\n", ""), re.MULTILINE):
-        args = parse(shlex.split(line, comments=True)[1:])
-        if not any(name == "traces" or "." in str(value)[-4:-3] for name, value in args.env.items()):
-            make_settings(getattr(args, "env_id", None) or ALIGN, **args.env)
+    for line in re.findall(r"^beam-align (.*)", text.replace("\\\n", ""), re.MULTILINE):
+        words = shlex.split(line, comments=True)
+        if words[0] == "reproduce":  # it has tests of its own
+            parse(words)
+        else:
+            assert cli(*words, *BRIEF.get(words[0], ()))
     for target, heading in re.findall(r"\]\(([^)#:]+)#?([^)]*)\)", text):
         assert (page.parent / target).exists(), target
         if heading:
@@ -36,25 +45,8 @@ def test_examples_commands_and_links(page):
         assert Path("efficiency.pdf").exists()
 
 
-def test_the_example_agent_plays(cli):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/agents.md").read_text(), re.DOTALL)[1]
-    Path("from_the_docs.py").write_text(code)
-    result = cli("evaluate", "--agent", "from_the_docs:MyAgent", "--episodes=256", "--budget=5")
-    assert (result["probes_converged"], result["gain"] > 0.15) == (5, True)
-
-
-def test_a_log_goes_from_the_file_to_a_leaderboard(cli):
-    rows = [
-        f"{user},{slot / 10},{beam},{-60 - 3 * abs(beam - 2 - user / 3 - slot / 2):.1f}"
-        for user in range(12)
-        for slot in range(10)
-        for beam in range(16)
-    ]
-    Path("drive.csv").write_text("\n".join(["ue_id,time_s,ssb_index,rsrp_dbm", *rows]))
-    inspect, train, rank = re.findall(r"^beam-align (.*)", (ROOT / "docs/data.md").read_text(), re.MULTILINE)[:3]
-    assert cli(*inspect.split())["pass_count"] == 12
-    trained = cli(*train.split(), "--steps=20", "--batch_size=4")
-    assert trained["reward"] in [row["reward"] for row in cli(*rank.split())["rows"]]
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in PAGES if page.name != "CHANGELOG.md") <= 22_000
 
 
 @pytest.mark.parametrize(

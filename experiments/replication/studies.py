@@ -34,6 +34,7 @@ TRACKER_BUDGETS = {
     "bayes-wide": (6, 16),
     "neural-tracker-wide": (4, 5, 6, 7, 16),
 }
+TRACKER_DELAYS = (1, 2, 3, 8)
 ACCESS_SEARCHES = ("exhaustive", "two-level", "hooke-jeeves", "neighbour-search", "hold", "bayes-tracker")
 SCENARIOS = ("default", "pedestrian", "vehicular", "low-power", "blockage", "rsrp")
 ARRAYS = (32, 48, 128, 256)
@@ -42,7 +43,7 @@ TRANSFER = ("bayes-tracker", "neural-tracker", "learned-probes", "brnn-lstm", "n
 WINDOWS: dict[str, Any] = {"observe_slots": 5, "predict_slots": 5}
 IN_WINDOWS = ("bayes-tracker", "neural-tracker", "ekf", "learned-probes", "ca-lstm", "exhaustive")
 STANDING: dict[str, Any] = {"speed_mps": 0, "slots": 100}
-ON_STANDING = ("ucb", "thompson", "bayes-tracker")
+ON_STANDING = ("ucb", "thompson", "bayes-tracker", "neural-tracker")
 CASES = ("bm-case1", "bm-case1-8", "bm-case2")
 ON_SET_B = ("oracle", "strongest", "matched-filter", *RSRP)
 DELAYS = (1, 2, 4, 8)
@@ -173,6 +174,7 @@ def studies() -> dict[str, Study]:
         found |= {f"{name}.on-{one}": found[name].but(SCENARIO_EPISODES, scenario=one) for one in SCENARIOS}
     for name in TRANSFER[:2]:
         found |= {f"{name}.on-{m}": found[name].but(SCENARIO_EPISODES, antennas=m, narrow_beams=m) for m in ARRAYS}
+        found |= {f"{name}.delay{delay}": found[name].but(delay_slots=delay) for delay in TRACKER_DELAYS}
     found |= {f"{name}.windows": found[name].but(**WINDOWS) for name in IN_WINDOWS}
     found |= {f"{name}.standing": found[name].but(SCENARIO_EPISODES, {"budget": 1}, **STANDING) for name in ON_STANDING}
     found["neighbour-search.K4"] = found["neighbour-search"].but(options={"budget": 4})

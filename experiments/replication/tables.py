@@ -26,7 +26,7 @@ def all_tables(found: Findings) -> dict[str, Lines]:
     makers = [
         headline, calibration, replication, attention, claims, recipes, by_recipe, refinement, fine_tuned, posterior,
         trackers, learned_probes, margins, access, generalisation, arrays, beam_prediction, closed_loop, delays,
-        windows, classical, standing, dense_case1, dense_reports, dense_case2, beam_pairs,
+        windows, classical, standing, dense_case1, dense_reports, dense_case2, beam_pairs, delayed_trackers,
     ]  # fmt: skip
     return {maker.__name__: maker(found) for maker in makers}
 
@@ -40,7 +40,9 @@ def leaderboards(found: Findings) -> dict[str, str]:
             for key, study in found.studies.items()
             if study.row and study.env_id == env_id and not study.seed_of
         ]
-        boards[name] = as_markdown(Board([(None, Ranking(rows))]).sheet())
+        boards[name] = as_markdown(
+            Board([(None, Ranking(rows))]).sheet(columns=["reward", "gain_converged", "probes", "top1"])
+        )
     return boards
 
 
@@ -116,6 +118,14 @@ def arrays(found: Findings) -> Lines:
     return [["antennas and beams", *map(str, studies.ARRAYS)], *lines]
 
 
+def delayed_trackers(found: Findings) -> Lines:
+    """The two open trackers across a delay."""
+    lines = [["delay_slots", *map(str, studies.TRACKER_DELAYS)]]
+    for name in studies.TRANSFER[:2]:
+        lines.append([name, *(_reward(found, f"{name}.delay{delay}") for delay in studies.TRACKER_DELAYS)])
+    return lines
+
+
 def _kpis(result: Result) -> list[str]:
     """The key performance indicators of 3GPP's studies, in the order of KPI_NAMES."""
     metrics, beams = result.metrics, np.prod(result.facts["settings"]["narrow_beams"])
@@ -176,9 +186,10 @@ def closed_loop(found: Findings) -> Lines:
     labels |= {"learned-probes-3gpp": "16 learned beams", "brnn-lstm-3gpp": "budget 6", "ppo-3gpp": "its own choice"}
     labels |= {f"{agent}-3gpp": "8 wide beams" for agent in studies.ATTENTION[16]}
     labels |= {f"{agent}-3gpp.set-b": "Set B" for agent in studies.ATTENTION[16]}
-    lines = [["probes", "agent", "G_N in slots 6 to 10", *KPI_NAMES]]
+    lines = [["probes", "agent", "G_N in slots 6 to 10", "Top-1", "RSRP difference, dB"]]
     for name, label in labels.items():
-        lines.append([label, found.studies[name].agent, _gain(found, name), *_kpis(found.results[name])])
+        top1, loss_db = (found.mean(name, metric) for metric in ("top1", "loss_db"))
+        lines.append([label, found.studies[name].agent, _gain(found, name), f"{top1:.3f}", f"{loss_db:.2f}"])
     return lines
 
 

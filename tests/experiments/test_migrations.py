@@ -49,6 +49,7 @@ def test_results_open_with_their_metrics(file):
         ("format-1-own-class", {"episodes": 8}),
         ("format-1-traces", {"traces": STORED / "drive.csv"}),
         ("format-2-learned-beams", {"episodes": 8}),
+        ("format-2-tracker", {"episodes": 8}),
         ("format-2-own-class", {"episodes": 8}),
         ("format-2-instance", {"episodes": 8, "shift": 2}),
         ("format-2-log", {}),
@@ -162,6 +163,16 @@ def test_an_unfinished_run_of_format_2_goes_on_unless_its_split_has_changed():
     shutil.copytree(STORED / "format-2-unfinished-log", "on-log")
     with pytest.raises(ValueError, match=r"log\.csv are split differently"):
         train("rsrp-tracker", "on-log", traces=STORED / "log.csv", **options)
+
+
+def test_an_old_tracker_keeps_its_network_when_it_goes_on_or_is_fine_tuned():
+    shutil.copytree(STORED / "format-2-unfinished-tracker", "run")
+    stored_losses = load_checkpoint("run/progress.safetensors").facts["losses"]
+    resumed = train("neural-tracker", "run", slots=3, steps=60, batch_size=1, episodes=4)
+    assert resumed.facts["training"]["losses"][: len(stored_losses)] == stored_losses
+    tuned = train("neural-tracker", init_from=STORED / "format-2-tracker", slots=3, steps=1, batch_size=1, episodes=4)
+    for options in (resumed.facts["options"], tuned.facts["options"]):
+        assert (options["width"], options["tailored"]) == (32, False)
 
 
 def test_a_sweep_of_format_2_is_not_run_again(cli):

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from beam_align.agents.trackers.features import as_tensors, correlate
-from beam_align.agents.trackers.filter import Motion
+from beam_align.agents.trackers.features import Cells, as_tensors, correlate
+from beam_align.agents.trackers.filter import AngleFilter, Motion
 from beam_align.agents.trackers.neural import FilterTracker, NeuralTracker, PlainTracker
+from beam_align.agents.trackers.probes import parts_of_array
 from beam_align.agents.trackers.sweeps import observe
 from beam_align.experiments import evaluate, make_agent
 from beam_align.experiments.runs.loaded_agent import new_agent
@@ -22,6 +23,9 @@ from beam_env.observation import read_align
     [
         {"scenario": "low-power"},
         {"scenario": "rsrp"},
+        {"delay_slots": 1},
+        {"delay_slots": 3},
+        {"observe_slots": 5, "predict_slots": 5},
         {"antennas": 48, "narrow_beams": 48},
         {"antennas": 160, "narrow_beams": 160},
     ],
@@ -89,3 +93,46 @@ def test_weights_with_the_filter_are_refused_without_it():
 def test_a_weak_signal_does_not_mislead_a_filter_when_measurements_are_ideal(name):
     usual, weak = (evaluate(name, episodes=64, measurement="ideal", tx_power_dbm=dbm).mean("gain") for dbm in (15, -5))
     assert weak > usual - 0.05
+
+
+@pytest.mark.parametrize("name", ["bayes-tracker", "neural-tracker"])
+def test_one_probe_a_slot_finds_a_standing_user_as_well_as_a_bandit_does(name):
+    tracker, bandit = (evaluate(one, episodes=96, budget=1, speed_mps=0, slots=100).gain for one in (name, "ucb"))
+    assert tracker[:, -10:].mean() > tracker[:, :10].mean()
+    assert tracker.mean() >= bandit.mean()
+
+
+@pytest.mark.parametrize("antennas", [17, 24, 64, 100])
+def test_parts_of_the_array_hear_every_direction_with_both_of_its_ends(antennas):
+    settings = make_settings(antennas=antennas, narrow_beams=antennas, wide_beams=1)
+    beams = parts_of_array(settings, Cells(settings))
+    powers = abs(np.exp(-1j * np.pi * np.outer(np.linspace(-1, 1, 999), np.arange(antennas))) @ beams.weights) ** 2
+    for end in (0, -1):
+        assert powers[:, beams.weights[end] != 0].max(-1).min() > 0.5 * (antennas // 2)
+    assert beams.inside.any((0, 1)).all()
+
+
+@pytest.mark.parametrize("heeds_snr", [False, True])
+def test_the_filter_proposes_what_a_slow_greedy_cover_does(heeds_snr):
+    angle_filter, rng = AngleFilter(make_settings(probe_codebook="hierarchical"), heeds_snr), np.random.default_rng(0)
+    chances = rng.dirichlet(np.full(256, 0.02), 20).astype(np.float32)
+    state = np.zeros(20, angle_filter.state_fields())
+    state["filter"][:, -1] = 1e-3  # so weak a path that only a beam's peak may detect it
+    power = angle_filter.filter.pattern_power
+    detection = 0.9 * power / (power + (1 if heeds_snr else 0.08) * power.max())
+    for chance, flags in zip(chances, angle_filter.propose(chances, state, 4, 0)[0], strict=True):
+        picked = []
+        for _ in range(4):
+            worth = detection @ chance
+            worth[picked] = -1
+            picked.append(worth.argmax())
+            chance = chance * (1 - detection[picked[-1]])
+        assert sorted(picked) == np.flatnonzero(flags).tolist()
+
+
+def test_the_kernel_correlates_as_torch_does():
+    for measurement in ("complex", "power"):
+        data = dataset(episodes=3, probe_codebook="hierarchical", measurement=measurement)
+        cells, observation = Cells(data.settings), read_align(data.obs[:, 0], data.settings)
+        expected = correlate(as_tensors(observation, "cpu"), cells.probe_patterns, measurement == "complex")
+        np.testing.assert_allclose(cells.correlate_measured(observation), np.array(expected), 1e-3, 1e-4)
