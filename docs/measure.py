@@ -31,7 +31,7 @@ from beam_env import ACCESS, ALIGN_3GPP, DESIGN, Recording, dataset, make_settin
 FILE = Path(__file__).with_name("measured.json")
 TIMED_CASES = (
     r"CartPole-v1|single|.*batch of 1,024|Stable-Baselines3, 1,024|(dataset|evaluate) of 20,000 episodes"
-    r"|dense-urban, batch of 256|Sionna.*|.*evaluated: Python, 2,000 episodes"
+    r"|dense-urban, batch of 256|Sionna.*|.* on 500 episodes"
 )
 TIMED_AGENTS = ("power-ratio", "bayes-tracker", "ca-lstm", "ppo", "neural-tracker", "learned-probes")
 FIGURES = FILE.with_name("figures")

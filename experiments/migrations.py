@@ -54,6 +54,8 @@ def run_plan(plan: dict[str, Any], now: dict[str, Any], written: Path) -> dict[s
         if plan["code"] == _class_checksum_2(now["agent"]):
             plan["code"] = now["code"]
         plan["settings"] = _completed(plan["settings"], now["settings"])
+        if "context_error" in now.get("recipe", {}):  # it came with the context, and has no effect without one
+            plan["recipe"] = plan["recipe"] | {"context_error": now["recipe"]["context_error"]}
         if plan["agent"] == now["agent"] == "neural-tracker":
             plan["options"] = plan["options"] | {"tailored": now["options"]["tailored"]}
             if plan["options"]["width"] == _UNTAILORED["width"] and now["options"]["width"] is None:

@@ -109,7 +109,10 @@ class AngleFilter:
         peaks = 10 ** (np.clip(likely_level_db(observation, self.settings), -40, 80) / 20)
         now, ahead = np.empty((2, len(state), self.cells), np.float32)
         # The kernel works in place, on the state's own memory.
-        numbers, first = state.view(np.float32).reshape(len(state), -1), state.dtype.fields["filter"][1] // 4
+        numbers, first = (
+            state.view(np.float32).reshape(len(state), -1),
+            dict(state.dtype.fields or {})["filter"][1] // 4,
+        )
         kernels.update(
             self.model, self.grid, observation.signal, observation.measured, peaks, numbers, first, now, ahead
         )

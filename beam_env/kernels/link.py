@@ -46,7 +46,7 @@ def first_invalid(actions: np.ndarray, sizes: np.ndarray) -> int:
 
 @kernel
 def _is_valid(value: float, size: int) -> bool:
-    return (value >= 0) & (value < np.int32(size)) & (value == np.floor(value))  # type: ignore[no-any-return]
+    return (value >= 0) & (value < np.int32(size)) & (value == np.floor(value))
 
 
 @kernel

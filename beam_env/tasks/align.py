@@ -49,8 +49,8 @@ class Align(Task):
         return align_step(*self._step_inputs, actions.astype(np.float64, order="C"), obs, outcome)
 
     def sweep(self, rows: np.ndarray, obs: np.ndarray) -> None:
-        *inputs, listed = self._reset_inputs
-        align_sweep(*inputs, np.empty_like(listed), rows, obs)  # several threads may sweep at once
+        *_, first_probes, listed = self._reset_inputs
+        align_sweep(*self.inputs, first_probes, np.empty_like(listed), rows, obs)  # several threads may sweep at once
 
     @staticmethod
     def spaces(settings: Settings) -> tuple[spaces.Box, Any]:

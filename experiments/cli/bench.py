@@ -292,8 +292,9 @@ def _cases(full: bool, folder: Path) -> Iterator[Case]:
     for name, call in (("dataset", data_set), ("evaluate", scoring), ("leaderboard", ranking), ("Recording", building)):
         yield from ((f"{name} of {count:,} episodes", partial(call, count)) for count in (50, 20_000))
     for agent, keywords in EVALUATED.items():
-        for name, episodes, call in (("Python", 20, scoring), ("Python", 2_000, scoring), ("command", 2_000, command)):
-            yield f"{agent} evaluated: {name}, {episodes:,} episodes", partial(call, episodes, agent, **keywords)
+        for count in (20, 500):
+            yield f"{agent} on {count} episodes", partial(scoring, count, agent, **keywords)
+        yield f"{agent} on 500 episodes, as a command", partial(command, 500, agent, **keywords)
     yield "dataset of 20,000 episodes, with channels", partial(data_set, 20_000, channels=True)
     yield f"dataset of 5,000 episodes of {ALIGN_3GPP}", partial(data_set, 5_000, env_id=ALIGN_3GPP)
     variants: dict[str, dict[str, Any]] = {
