@@ -14,6 +14,7 @@ from beam_env.observation import AlignObservation, likely_level_db
 CELLS_PER_BEAM = 4
 RATES = 33
 RATE_DRIFT = 0.2  # chance of moving on to each neighbouring rate in a slot
+LEAP = 3  # rates: a tailored filter lets a fast user's rate change by so many too, with a chance of up to RATE_DRIFT
 JUMP = 1e-2  # chance that the user is anywhere else in the next slot; it lets the filter find a lost user again
 # Hypotheses on a slot: prior weight, clutter power over that of the path, and the relative spread of its amplitude.
 HYPOTHESES = ((0.5, 0.05, 0.3), (0.35, 0.4, 0.3), (0.15, 0.4, 1.5), (0.05, 2.0, 0.5))
@@ -24,7 +25,7 @@ STEADINESS = 0.999  # the share of what it knows of the amplitude at each angle 
 STANDING_FADING = (0.02, 0.02, 1.0, 0.02)  # the share of each hypothesis's spread that is left
 DETECTION = 0.9  # the highest chance that one probe detects a path
 HALF_DETECTION = 0.08  # the share of the best beam's gain at which that chance is halved
-# A filter that heeds the SNR puts that share at CLEAR_SHARE + NEEDED_SNR / the SNR on the best beam, in these steps.
+# A tailored filter puts that share at CLEAR_SHARE + NEEDED_SNR / the SNR on the best beam, in these steps.
 CLEAR_SHARE, NEEDED_SNR = 0.05, 3.0
 HALF_DETECTIONS = np.geomspace(CLEAR_SHARE, 1, 8)
 MOST_PROBES = 16
@@ -60,17 +61,29 @@ def beam_gains(settings: Settings, sines: np.ndarray) -> np.ndarray:
     return (gains / gains.max(-1, keepdims=True)).astype(np.float32)
 
 
+def _drift(leaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`Grid.origins` and `Grid.shares`, for each rate's chance of a leap to either side."""
+    own = np.arange(RATES)
+    matrix = np.zeros((RATES, RATES), np.float32)  # [to, from]
+    for distance, chances in ((1, RATE_DRIFT), (LEAP, leaps)):
+        for to in (own - distance, own + distance):
+            matrix[np.where((to >= 0) & (to < RATES), to, own), own] += chances
+    matrix[own, own] += 1 - matrix.sum(0)
+    origins = np.ascontiguousarray((-matrix).argsort()[:, :5])
+    return origins, np.take_along_axis(matrix, origins, 1)
+
+
 class AngleFilter:
     """The filter for beam alignment. It keeps its belief, and the path's amplitude, in an agent's state."""
 
-    def __init__(self, settings: Settings, heeds_snr: bool = False) -> None:
+    def __init__(self, settings: Settings, tailored: bool = False) -> None:
         self.settings = settings
         beams = settings.num_narrow if settings.serve_codebook == "narrow" else settings.num_antennas
         self.cells = CELLS_PER_BEAM * beams
         self.filter = MatchedFilter(settings, self.cells, "angle")
         self.gains = beam_gains(settings, self.filter.sines)
         patterns, power = self.filter.conjugate_patterns, self.filter.pattern_power
-        self.peak_power, self.halves = power.max(), HALF_DETECTIONS if heeds_snr else np.array([HALF_DETECTION])
+        self.peak_power, self.halves = power.max(), HALF_DETECTIONS if tailored else np.array([HALF_DETECTION])
         detections = [DETECTION * power.T / (power.T + half * self.peak_power) for half in self.halves]
         self.detection = np.array(detections, np.float32, order="C")  # [halves, cells, P]
         self.is_standing = not any(settings.speed_mps) and not settings.acceleration_mps2
@@ -78,7 +91,6 @@ class AngleFilter:
         first = power[codebook.first_probes(settings)].max(0, initial=1).mean()
         self.model = record(
             first_gain=float(settings.num_wide if isinstance(settings.probe_codebook, str) else first),
-            rate_drift=RATE_DRIFT,
             amplitude_memory=AMPLITUDE_MEMORY,
             steadiness=STEADINESS if self.is_standing else 0.0,
         )
@@ -88,11 +100,16 @@ class AngleFilter:
         rate, jump, fading = typical_rate(settings, self.cells), JUMP, np.array(HYPOTHESES)[:, -1]
         if self.is_standing:
             rate, jump, fading = STANDING_RATE, STANDING_JUMP, fading * STANDING_FADING
+        rates = np.clip(0.8 * rate * np.sinh(steps), 1 - self.cells / 2, self.cells / 2 - 1)
+        # A user who passes close by turns fast, and the faster, the more its rate changes.
+        origins, shares = _drift(np.minimum(np.abs(rates) * np.pi / self.cells, RATE_DRIFT) * tailored)
         self.grid = kernels.Grid(
             patterns=np.stack([patterns.real, patterns.imag, power], 1),
             hypotheses=np.column_stack([HYPOTHESES, fading]).astype(np.float32),
             jump=(prior / prior.sum() * jump / self.cells).astype(np.float32),
-            rates=np.clip(0.8 * rate * np.sinh(steps), 1 - self.cells / 2, self.cells / 2 - 1),
+            rates=rates,
+            origins=origins,
+            shares=shares,
             sums=aligned_zeros(3, self.cells),
             terms=aligned_zeros(4, len(HYPOTHESES), self.cells),
             likelihood=aligned_zeros(3, self.cells),
@@ -123,9 +140,7 @@ class AngleFilter:
         if not self.settings.delay_slots:
             return angle
         chances = np.empty_like(angle)
-        kernels.predict(
-            self.model, self.grid, state["filter"][:, :RATES].copy(), self.settings.delay_slots - 1, chances
-        )
+        kernels.predict(self.grid, state["filter"][:, :RATES].copy(), self.settings.delay_slots - 1, chances)
         return chances
 
     def propose(

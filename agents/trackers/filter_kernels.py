@@ -15,12 +15,14 @@ WEIGHT, CLUTTER, SPREAD, FADING = range(4)  # the columns of the hypotheses
 
 
 class Grid(NamedTuple):
-    """What the filter knows in advance, and its working memory. The arrays are float32."""
+    """What the filter knows in advance, and its working memory."""
 
     patterns: np.ndarray  # [P, 3, cells] each beam's conjugate response, real and imaginary, and its power
     hypotheses: np.ndarray  # [hypotheses, 4]
     jump: np.ndarray  # [rates] the chance that is added to each cell
     rates: np.ndarray  # [rates] in cells a slot
+    origins: np.ndarray  # int [rates, 5] the rates from which each one gets chance in a slot
+    shares: np.ndarray  # [rates, 5] the share of their chance that it gets
     sums: np.ndarray  # [3, cells] of `patterns` over the measured beams, the first two weighted by their signals
     terms: np.ndarray  # [4, hypotheses, cells]
     likelihood: np.ndarray  # [3, cells] the likelihood, and the amplitude's mean and variance after this slot
@@ -52,18 +54,20 @@ def shift_all(beliefs: np.ndarray, rates: np.ndarray, line: np.ndarray, moved: n
 
 
 @kernel
-def _move(model: Any, grid: Grid, belief: np.ndarray) -> None:
-    """One slot: some of each rate's chance drifts to its neighbours, and then the angles move."""
-    drift, last = np.float32(model.rate_drift), len(belief) - 1
-    for rate in range(last + 1):
-        own, out, slower, faster = (
-            belief[rate],
-            grid.drifted[rate],
-            belief[max(rate - 1, 0)],
-            belief[min(rate + 1, last)],
+def _move(grid: Grid, belief: np.ndarray) -> None:
+    """One slot: some of each rate's chance drifts to other rates, and then the angles move."""
+    for rate in range(len(belief)):
+        origins, shares, out = grid.origins[rate], grid.shares[rate], grid.drifted[rate]
+        a, b, c, d, e = (
+            belief[origins[0]],
+            belief[origins[1]],
+            belief[origins[2]],
+            belief[origins[3]],
+            belief[origins[4]],
         )
-        for cell in range(len(own)):
-            out[cell] = (np.float32(1) - drift - drift) * own[cell] + drift * (slower[cell] + faster[cell])
+        v, w, x, y, z = shares[0], shares[1], shares[2], shares[3], shares[4]
+        for cell in range(len(out)):
+            out[cell] = v * a[cell] + w * b[cell] + x * c[cell] + y * d[cell] + z * e[cell]
     shift(grid.drifted, grid.rates, grid.line, belief)
 
 
@@ -222,16 +226,16 @@ def update(
             for cell in range(cells):
                 own[cell] = (own[cell] + added) * factors[cell]
         _track_amplitude(model, grid, angle, is_new, state)
-        _move(model, grid, belief)
+        _move(grid, belief)
         _sum_rates(belief, ahead[row])
 
 
 @kernel
-def predict(models: np.ndarray, grid: Grid, beliefs: np.ndarray, slots: int, chances: np.ndarray) -> None:
+def predict(grid: Grid, beliefs: np.ndarray, slots: int, chances: np.ndarray) -> None:
     """Move beliefs [batch, rates, cells] on by so many slots, and fill the chances [batch, cells] of the angles."""
     for row in range(len(beliefs)):
         for _ in range(slots):
-            _move(models[0], grid, beliefs[row])
+            _move(grid, beliefs[row])
         _sum_rates(beliefs[row], chances[row])
 
 

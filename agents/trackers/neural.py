@@ -48,7 +48,9 @@ class NeuralTracker(ProbingLearner):
     class Options(ProbingLearner.Options):
         width: int | None = option(None, "channels for each direction; if unset, 16 with the filter, else 32", 4, 512)
         filter: bool | None = option(None, "whether the network reads a Bayes filter; if unset, not on the wide track")
-        tailored: bool = option(True, "with the filter: whether it suits its probes to the SNR and to measured phases")
+        tailored: bool = option(
+            True, "with the filter: whether it suits its probes to the SNR, the phase and the speed"
+        )
 
     class Recipe(OptionSet):
         steps: int = option(1_400, "optimiser steps", 1, 10**9)
@@ -219,7 +221,7 @@ class FilterTracker(NeuralTracker):
 
     def build(self) -> None:
         super().build()
-        self.filter = AngleFilter(self.settings, heeds_snr=self.is_tailored)
+        self.filter = AngleFilter(self.settings, self.is_tailored)
         gains = self.filter.gains[:, self.cells.beams]
         self.by_cell = np.hstack([gains**2 / (gains**2).sum(-1, keepdims=True), gains])
         self.policy_weight = 5.0 if self.options.budget else 10.0
@@ -251,6 +253,8 @@ class FilterTracker(NeuralTracker):
         with full_precision(self.device):
             # Filling a budget is a different choice from paying for each probe, so it has its own corrections.
             correction = prediction.choice[..., LEVELS:] if budget else prediction.choice[..., :LEVELS]
+            if budget and self.is_tailored and not self.network.training:
+                correction = correction / budget  # most of it only made up for the randomness of the draws in training
             choice = torch.stack([FIRMNESS * merit, self._by_candidate(correction)], 1)
         serve, forecast = prediction.serve + 0.7 * logs[:, 0], prediction.forecast + 0.7 * logs[:, 1]
         return self._by_beam(Prediction(serve, forecast, choice, prediction.worth)), memory

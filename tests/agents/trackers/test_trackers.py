@@ -112,14 +112,14 @@ def test_parts_of_the_array_hear_every_direction_with_both_of_its_ends(antennas)
     assert beams.inside.any((0, 1)).all()
 
 
-@pytest.mark.parametrize("heeds_snr", [False, True])
-def test_the_filter_proposes_what_a_slow_greedy_cover_does(heeds_snr):
-    angle_filter, rng = AngleFilter(make_settings(probe_codebook="hierarchical"), heeds_snr), np.random.default_rng(0)
+@pytest.mark.parametrize("tailored", [False, True])
+def test_the_filter_proposes_what_a_slow_greedy_cover_does(tailored):
+    angle_filter, rng = AngleFilter(make_settings(probe_codebook="hierarchical"), tailored), np.random.default_rng(0)
     chances = rng.dirichlet(np.full(256, 0.02), 20).astype(np.float32)
     state = np.zeros(20, angle_filter.state_fields())
     state["filter"][:, -1] = 1e-3  # so weak a path that only a beam's peak may detect it
     power = angle_filter.filter.pattern_power
-    detection = 0.9 * power / (power + (1 if heeds_snr else 0.08) * power.max())
+    detection = 0.9 * power / (power + (1 if tailored else 0.08) * power.max())
     for chance, flags in zip(chances, angle_filter.propose(chances, state, 4, 0)[0], strict=True):
         picked = []
         for _ in range(4):
