@@ -5,6 +5,7 @@ import json
 import pkgutil
 import re
 import tempfile
+from annotationlib import Format
 from collections.abc import Iterator
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -43,7 +44,7 @@ INTERNAL = ("is_changed", "sheet", "first", "with_split", "announce")
 
 
 def _signature(name: str, function: Any) -> str:
-    declared = inspect.signature(function).parameters.values()
+    declared = inspect.signature(function, annotation_format=Format.STRING).parameters.values()
     parameters = [p.replace(annotation=p.empty) for p in declared if p.name != "self"]
     return f"{name}{inspect.Signature(parameters)}"
 
