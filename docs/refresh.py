@@ -40,6 +40,7 @@ API = {
     "beam_env.wrappers": "Encoded EncodedVector",
     "beam_align.agents.vec_env": "BeamVecEnv",
 }
+BRIEF = ("Settings", "Codebook", "MatchedFilter", "BeamEncoding")  # only their first line is shown
 INTERNAL = ("is_changed", "sheet", "first", "with_split", "announce")
 
 
@@ -77,8 +78,9 @@ def api_reference() -> str:
             built_by_users = "__init__" in vars(found) and not is_dataclass(found) and name != "Agent"
             if built_by_users or not inspect.isclass(found):
                 parts.append(f"`{_signature(name, found)}`")
-            parts.append(_prose(inspect.getdoc(found) or ""))
-            if inspect.isclass(found) and (members := "\n".join(_members(found))):
+            text = inspect.getdoc(found) or ""
+            parts.append(text.partition("\n")[0] if name in BRIEF else _prose(text))
+            if inspect.isclass(found) and name not in BRIEF and (members := "\n".join(_members(found))):
                 parts.append(members)
     return "\n\n".join(parts) + "\n"
 

@@ -40,9 +40,7 @@ def leaderboards(found: Findings) -> dict[str, str]:
             for key, study in found.studies.items()
             if study.row and study.env_id == env_id and not study.seed_of
         ]
-        boards[name] = as_markdown(
-            Board([(None, Ranking(rows))]).sheet(columns=["reward", "gain_converged", "probes", "top1"])
-        )
+        boards[name] = as_markdown(Board([(None, Ranking(rows))]).sheet())
     return boards
 
 
