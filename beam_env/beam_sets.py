@@ -12,7 +12,7 @@ _IDS_OF_ONE_USER_BEAM = 2**52
 def highest(scores: np.ndarray, count: int | np.ndarray) -> np.ndarray:
     """Flags [batch, n] of the `count` highest scores in each row. Of equal scores the first wins."""
     counts = np.broadcast_to(np.clip(count, 0, scores.shape[-1]).astype(int), scores.shape[:-1])[..., None]
-    lowest = np.take_along_axis(np.sort(scores), -counts, -1)  # sorting values is far faster than sorting indices
+    lowest = -np.take_along_axis(np.sort(-scores), counts - 1, -1)  # far faster than sorting the indices
     flags = (scores >= lowest) & (counts > 0)
     if (surplus := flags.sum(-1, keepdims=True) - counts).any():
         tied = scores == lowest

@@ -17,7 +17,7 @@ IDEAL_MARGIN_DB = 30.0
 
 
 class AlignObservation(NamedTuple):
-    """An observation of BeamAlign-v0, split into its parts."""
+    """An observation of BeamAlign-v0: `signal`, `measured`, `level_db`, `slot`, `round` and `context`."""
 
     signal: np.ndarray  # complex [..., P], divided by its largest magnitude; 0 where not measured
     measured: np.ndarray  # bool [..., P]

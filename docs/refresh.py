@@ -40,7 +40,7 @@ API = {
     "beam_env.wrappers": "Encoded EncodedVector",
     "beam_align.agents.vec_env": "BeamVecEnv",
 }
-BRIEF = ("Settings", "Codebook", "MatchedFilter", "BeamEncoding")  # only their first line is shown
+BRIEF = ("Codebook", "MatchedFilter", "BeamEncoding")  # only their first line is shown
 INTERNAL = ("is_changed", "sheet", "first", "with_split", "announce")
 
 

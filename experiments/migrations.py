@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 import textwrap
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -57,9 +58,7 @@ def run_plan(plan: dict[str, Any], now: dict[str, Any], written: Path) -> dict[s
         if "context_error" in now.get("recipe", {}):  # it came with the context, and has no effect without one
             plan["recipe"] = plan["recipe"] | {"context_error": now["recipe"]["context_error"]}
         if plan["agent"] == now["agent"] == "neural-tracker":
-            plan["options"] = plan["options"] | {"tailored": now["options"]["tailored"]}
-            if plan["options"]["width"] == _UNTAILORED["width"] and now["options"]["width"] is None:
-                plan["options"]["width"] = None  # `options_to_resume` gives it the width that it had
+            plan["options"] = _UNTAILORED | plan["options"]
         if now["splits"] == splits.IN_TIME:  # every release splits a series alike
             plan["splits"] = now["splits"]
     return plan
@@ -72,6 +71,16 @@ def options_to_resume(written: Path) -> dict[str, Any]:
         if plan["agent"] == "neural-tracker" and not plan["options"].get("tailored"):
             return _UNTAILORED | {"width": plan["options"]["width"]}
     return {}
+
+
+def flags_to_resume(plans: Iterable[Path]) -> list[str]:
+    """The flags with which neural-tracker goes on as it began, in a sweep whose trials have these plans."""
+    for written in plans:
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            plan = json.loads(written.read_bytes())
+            if plan["agent"] == "neural-tracker" and plan["format"] <= 2:
+                return [f"--{name}={value}" for name, value in _UNTAILORED.items()]
+    return []
 
 
 def checkpoint(stored: Checkpoint, written: Path) -> Checkpoint:

@@ -4,7 +4,7 @@ import numpy as np
 
 from beam_align.agents.base import StateFields
 from beam_align.agents.trackers import filter_kernels as kernels
-from beam_env import Settings, codebook
+from beam_env import InputError, Settings, codebook
 from beam_env.beam_sets import highest
 from beam_env.blas import product
 from beam_env.kernels.compiling import aligned_zeros, record
@@ -79,7 +79,7 @@ class AngleFilter:
     def __init__(self, settings: Settings, tailored: bool = False) -> None:
         self.settings = settings
         beams = settings.num_narrow if settings.serve_codebook == "narrow" else settings.num_antennas
-        self.cells = CELLS_PER_BEAM * beams
+        self.cells = CELLS_PER_BEAM * (max(beams, settings.num_antennas) if tailored else beams)
         self.filter = MatchedFilter(settings, self.cells, "angle")
         self.gains = beam_gains(settings, self.filter.sines)
         patterns, power = self.filter.conjugate_patterns, self.filter.pattern_power
@@ -103,13 +103,19 @@ class AngleFilter:
         rates = np.clip(0.8 * rate * np.sinh(steps), 1 - self.cells / 2, self.cells / 2 - 1)
         # A user who passes close by turns fast, and the faster, the more its rate changes.
         origins, shares = _drift(np.minimum(np.abs(rates) * np.pi / self.cells, RATE_DRIFT) * tailored)
-        self.grid = kernels.Grid(
-            patterns=np.stack([patterns.real, patterns.imag, power], 1),
-            hypotheses=np.column_stack([HYPOTHESES, fading]).astype(np.float32),
-            jump=(prior / prior.sum() * jump / self.cells).astype(np.float32),
-            rates=rates,
-            origins=origins,
-            shares=shares,
+        self.known = {
+            "patterns": np.stack([patterns.real, patterns.imag, power], 1),
+            "hypotheses": np.column_stack([HYPOTHESES, fading]).astype(np.float32),
+            "jump": (prior / prior.sum() * jump / self.cells).astype(np.float32),
+            "rates": rates,
+            "origins": origins,
+            "shares": shares,
+        }
+
+    def _grid(self) -> kernels.Grid:
+        """The kernels' input. Each call has its own working memory, so that threads may share an agent."""
+        return kernels.Grid(
+            **self.known,
             sums=aligned_zeros(3, self.cells),
             terms=aligned_zeros(4, len(HYPOTHESES), self.cells),
             likelihood=aligned_zeros(3, self.cells),
@@ -124,14 +130,14 @@ class AngleFilter:
     def update(self, observation: AlignObservation, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Update the belief. Returns the probability [batch, cells] of each angle now, and in the next slot."""
         peaks = 10 ** (np.clip(likely_level_db(observation, self.settings), -40, 80) / 20)
+        if len(peaks) != len(state):
+            raise InputError(f"obs has {len(peaks)} rows, and the state {len(state)}; they must have as many")
         now, ahead = np.empty((2, len(state), self.cells), np.float32)
         # The kernel works in place, on the state's own memory.
-        numbers, first = (
-            state.view(np.float32).reshape(len(state), -1),
-            dict(state.dtype.fields or {})["filter"][1] // 4,
-        )
+        numbers = state.view(np.float32).reshape(len(state), -1)
+        first = dict(state.dtype.fields or {})["filter"][1] // numbers.itemsize
         kernels.update(
-            self.model, self.grid, observation.signal, observation.measured, peaks, numbers, first, now, ahead
+            self.model, self._grid(), observation.signal, observation.measured, peaks, numbers, first, now, ahead
         )
         return now, ahead
 
@@ -140,7 +146,7 @@ class AngleFilter:
         if not self.settings.delay_slots:
             return angle
         chances = np.empty_like(angle)
-        kernels.predict(self.grid, state["filter"][:, :RATES].copy(), self.settings.delay_slots - 1, chances)
+        kernels.predict(self._grid(), state["filter"][:, :RATES].copy(), self.settings.delay_slots - 1, chances)
         return chances
 
     def propose(

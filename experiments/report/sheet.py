@@ -48,8 +48,9 @@ class Sheet(NamedTuple):
 
     def legend(self) -> list[str]:
         """How to read the tables."""
-        lines = [] if self.custom_columns else ["Brackets hold 95% intervals over the episodes."]
-        if not (self.over or self.custom_columns):
+        has_intervals = not self.custom_columns and any(row["reward_low"] is not None for row in self.rows)
+        lines = ["Brackets hold 95% intervals over the episodes."] if has_intervals else []
+        if has_intervals and not self.over:
             lines.append(
                 "Rows are ranked by reward; behind is the paired difference from the leader, and = marks a tie."
             )

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ import numba
 from filelock import FileLock
 from tqdm import tqdm
 
+from beam_align.experiments import migrations
 from beam_align.experiments.records import without_folders
 from beam_align.experiments.report.sheet import number
 from beam_align.experiments.report.tables import text_table
@@ -38,6 +39,7 @@ class Trial(NamedTuple):
     words: list[str]
     folder: Path
     record: dict[str, Any]
+    old_defaults: Sequence[str] = ()  # flags that come before its own, if an older release began the sweep
 
     @property
     def finished(self) -> bool:
@@ -66,17 +68,21 @@ def run_trial(trial: Trial) -> None:
 def plan_sweep(file: Path, out: str | None, count: int | None, seed: int, check: TrialCheck) -> PlannedSweep:
     """Read a sweep file, and check each of its trials."""
     sweep, folder, trials = read_sweep(file, count, seed), Path(out or Path("runs") / file.stem), []
+    old_defaults = migrations.flags_to_resume(folder.glob(f"trial-*/{PLAN_FILE}"))
     for index, parameters in enumerate(sweep.trials):
         kept = {name: value for name, value in parameters.items() if not (sweep.bare_switches and value is False)}
         words = [*sweep.command, *(f"--{name}={value}" for name, value in kept.items())]
         try:
             words, record = check(words)
+            flags = old_defaults if (words[0], record["agent"]) == ("train", "neural-tracker") else []
+            if flags:
+                _, record = check([words[0], *flags, *words[1:]])
             for env_id, task in TASKS.items():
                 if sweep.metric in task.load().own_metrics and record["env_id"] != env_id:
                     raise InputError(f"the metric {sweep.metric} exists only in {env_id}")
         except InputError as error:
             raise InputError(f"the trial `{shlex.join(words)}` cannot run: {error}") from None
-        trials.append(Trial(parameters, words, folder / f"trial-{index:04}", record))
+        trials.append(Trial(parameters, words, folder / f"trial-{index:04}", record, flags))
     return PlannedSweep(sweep, folder, trials)
 
 
@@ -96,7 +102,7 @@ def run_sweep(
                 changed = " and ".join(causes)
                 raise InputError(f"{trial.folder} holds a trial with other {changed}; choose another --out")
         waiting = [
-            trial._replace(words=[trial.words[0], f"--wandb={wandb}", *trial.words[1:]], record={})
+            trial._replace(words=[trial.words[0], f"--wandb={wandb}", *trial.old_defaults, *trial.words[1:]], record={})
             for trial in trials
             if not trial.finished
         ]

@@ -12,6 +12,9 @@ from safetensors.numpy import load_file
 
 from beam_align.agents.checkpoint import load_checkpoint
 from beam_align.experiments import evaluate, leaderboard, load_result, train
+from beam_align.experiments.cli.commands import check_trial
+from beam_align.experiments.runs.run_folder import changes
+from beam_align.experiments.sweeps.runner import plan_sweep
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -183,3 +186,15 @@ def test_a_sweep_of_format_2_is_not_run_again(cli):
     )
     assert report["best"]["test"]["reward"] == stored["best"]["test"]["reward"]
     assert not list(Path("sweep").glob("*.log"))
+
+
+def test_all_trials_of_an_old_trackers_sweep_have_its_network():
+    shutil.copytree(STORED / "format-2-tracker", "sweep/trial-0000")
+    parameters = {"agent": "neural-tracker", "steps": 40, "batch_size": 2, "env.slots": 3}
+    parameters = {name: {"value": value} for name, value in parameters.items()} | {"lr": {"values": [0.02, 0.01]}}
+    Path("lr.yaml").write_text(
+        json.dumps({"method": "grid", "metric": {"name": "reward", "goal": "maximize"}, "parameters": parameters})
+    )
+    old, new = plan_sweep(Path("lr.yaml"), "sweep", None, 0, check_trial).trials
+    assert changes(old.folder, old.record) == []
+    assert new.record["options"] == old.record["options"]

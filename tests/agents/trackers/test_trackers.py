@@ -1,6 +1,7 @@
 """The trackers away from their default settings."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -136,3 +137,21 @@ def test_the_kernel_correlates_as_torch_does():
         cells, observation = Cells(data.settings), read_align(data.obs[:, 0], data.settings)
         expected = correlate(as_tensors(observation, "cpu"), cells.probe_patterns, measurement == "complex")
         np.testing.assert_allclose(cells.correlate_measured(observation), np.array(expected), 1e-3, 1e-4)
+
+
+def test_threads_may_share_a_tracker():
+    agent = make_agent("bayes-tracker")
+    obs = dataset(episodes=256, **agent.probing).obs[:, 0]
+
+    def scores(_):
+        return agent.act(obs, agent.initial_state(256))[1]["scores"]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(np.array_equal(one, scores(0)) for one in list(pool.map(scores, range(12))))
+
+
+@pytest.mark.parametrize("rows", [2, 8])
+def test_a_state_of_another_batch_is_refused(rows):
+    agent = make_agent("bayes-tracker")
+    with pytest.raises(ValueError, match="obs has 4 rows"):
+        agent.act(dataset(episodes=4, **agent.probing).obs[:, 0], agent.initial_state(rows))
