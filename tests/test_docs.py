@@ -23,12 +23,13 @@ BRIEF = {
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_programs_commands_and_links(page, cli):
+def test_programs_commands_and_links(page, cli, capsys):
     text, names = page.read_text(), {"__name__": "__main__"}
     for name, content in re.findall(r"Save this as `(.*?)`:\s+```\w+\n(.*?)```", text, re.DOTALL):
         Path(name).write_text(content)
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, names)
+    capsys.readouterr()
     for line in re.findall(r"^beam-align (.*)", text.replace("\\\n", ""), re.MULTILINE):
         words = shlex.split(line, comments=True)
         if words[0] == "reproduce":  # it has tests of its own

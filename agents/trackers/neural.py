@@ -34,6 +34,7 @@ FORECAST_WEIGHT = 3.0
 COARSER_PENALTY = 3.0
 WIDE_COUNTS = (3, 4, 5, 6, 6, 8, 11, 17, 17)
 OPEN_COUNTS = (2, 2, 3, 3, 3, 4, 4, 5, 7)
+LONGEST_DELAY = 4  # slots; the network is told no more, as the varied recipe has no more
 VARIANTS = 200
 
 
@@ -225,7 +226,7 @@ class FilterTracker(NeuralTracker):
         gains = self.filter.gains[:, self.cells.beams]
         self.by_cell = np.hstack([gains**2 / (gains**2).sum(-1, keepdims=True), gains])
         self.policy_weight = 5.0 if self.options.budget else 10.0
-        self.lead = torch.full((1, int(self.is_tailored), 1), np.log1p(self.settings.delay_slots))
+        self.lead = torch.full((1, int(self.is_tailored), 1), np.log1p(min(self.settings.delay_slots, LONGEST_DELAY)))
 
     def new_network(self) -> TrackerNetwork:
         # Also the filter's belief and gains, now and ahead, its proposal on each level, and the delay.

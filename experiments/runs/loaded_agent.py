@@ -198,7 +198,7 @@ class LoadedAgent:
         """The file of the weights that ship for it."""
         path = SHIPPED / f"{self.name}{getattr(self.agent, 'variant', '')}.safetensors"
         if not path.is_file():
-            env_id = "" if self.chosen.env_id == ALIGN else f" --env_id {self.chosen.env_id}"
+            env_id = f" --env_id {self.chosen.env_id}".removesuffix(f" --env_id {ALIGN}")
             raise InputError(
                 f"no weights ship for {self.name}: run `beam-align train --agent {self.name}{env_id} --out DIR`, "
                 "then use the checkpoint DIR"

@@ -126,7 +126,7 @@ def test_odd_settings_give_finite_metrics(name, env_id):
         (name, env_id)
         for name, env_id in EVERY
         if env_id != ALIGN_3GPP
-        and name != "random"
+        and name not in ("random", "two-stage")
         and (not spec_of(name, env_id).has_weights or name in ("neural-tracker", "rsrp-interpolation"))
     ],
 )

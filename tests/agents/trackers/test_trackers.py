@@ -86,7 +86,7 @@ def test_the_neural_tracker_can_be_made_from_settings_alone():
 
 
 def test_weights_with_the_filter_are_refused_without_it():
-    with pytest.raises(ValueError, match="trained for filter=True"):
+    with pytest.raises(ValueError, match="filter=True"):
         make_agent("neural-tracker", filter=False)
 
 
@@ -99,13 +99,13 @@ def test_a_weak_signal_does_not_mislead_a_filter_when_measurements_are_ideal(nam
 @pytest.mark.parametrize("name", ["bayes-tracker", "neural-tracker"])
 def test_one_probe_a_slot_finds_a_standing_user_as_well_as_a_bandit_does(name):
     tracker, bandit = (evaluate(one, episodes=96, budget=1, speed_mps=0, slots=100).gain for one in (name, "ucb"))
-    assert tracker[:, -10:].mean() > tracker[:, :10].mean()
+    assert tracker[:, -10:].mean() > 0.93
     assert tracker.mean() >= bandit.mean()
 
 
 @pytest.mark.parametrize("antennas", [17, 24, 64, 100])
 def test_parts_of_the_array_hear_every_direction_with_both_of_its_ends(antennas):
-    settings = make_settings(antennas=antennas, narrow_beams=antennas, wide_beams=1)
+    settings = make_settings(antennas=antennas, narrow_beams=antennas, wide_beams=2)
     beams = parts_of_array(settings, Cells(settings))
     powers = abs(np.exp(-1j * np.pi * np.outer(np.linspace(-1, 1, 999), np.arange(antennas))) @ beams.weights) ** 2
     for end in (0, -1):

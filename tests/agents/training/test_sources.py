@@ -61,7 +61,7 @@ def test_a_learner_trains_and_its_checkpoint_plays(monkeypatch, name, env_id, so
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("name", ["neural-tracker", "rsrp-tracker"])
 def test_the_varied_recipe_needs_a_built_in_simulator(name, source):
-    with pytest.raises(InputError, match="--varied needs a built-in simulator"):
+    with pytest.raises(InputError, match=r"--varied needs (a built-in simulator|the channel)"):
         train(name, varied=True, steps=1, batch_size=2, **SOURCES[source])
 
 

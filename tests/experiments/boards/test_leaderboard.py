@@ -18,6 +18,7 @@ def test_the_default_leaderboard_has_every_agent_on_the_same_episodes(cli):
         "site-tracker",
         "position-knn",
         "position-mlp",
+        "two-stage",
     }
     assert all(set(row) >= KEYS for row in rows.values())
     assert (rows["oracle"]["rank"], rows["oracle"]["privileged"], rows["oracle"]["gain"]) == (None, True, 1)
@@ -240,7 +241,7 @@ def test_weights_that_were_trained_for_other_settings_are_marked_everywhere():
         files = [f"board.{suffix}" for suffix in ("md", "csv", "tex", "html", "svg")]
         one.export(*files)
         assert all("not trained for this" in text for text in (str(one), *(Path(file).read_text() for file in files)))
-    assert "not trained for this delay_slots" in str(evaluate("neural-tracker", delay_slots=1, episodes=2))
+    assert "not trained for this delay_slots" in str(evaluate("neural-tracker", delay_slots=5, episodes=2))
     assert evaluate("ca-lstm-enhanced-onc", budget=3, episodes=2).not_trained_for == ["budget"]
 
 
