@@ -34,7 +34,7 @@ FORECAST_WEIGHT = 3.0
 COARSER_PENALTY = 3.0
 WIDE_COUNTS = (3, 4, 5, 6, 6, 8, 11, 17, 17)
 OPEN_COUNTS = (2, 2, 3, 3, 3, 4, 4, 5, 7)
-LONGEST_DELAY = 4  # slots; the network is told no more, as the varied recipe has no more
+LONGEST_DELAY = 4  # slots, in the varied recipe
 VARIANTS = 200
 
 
@@ -218,7 +218,10 @@ class PlainTracker(NeuralTracker):
 class FilterTracker(NeuralTracker):
     """A Bayes filter follows the user and proposes probes. The network corrects its belief and its proposals."""
 
-    has_filter, usual_width = True, 16
+    has_filter, usual_width, longest_delay = True, 16, LONGEST_DELAY
+
+    def trained_with(self, settings: Mapping[str, Any]) -> None:
+        self.longest_delay = max(LONGEST_DELAY, settings.get("delay_slots", 0))
 
     def build(self) -> None:
         super().build()
@@ -226,7 +229,7 @@ class FilterTracker(NeuralTracker):
         gains = self.filter.gains[:, self.cells.beams]
         self.by_cell = np.hstack([gains**2 / (gains**2).sum(-1, keepdims=True), gains])
         self.policy_weight = 5.0 if self.options.budget else 10.0
-        self.lead = torch.full((1, int(self.is_tailored), 1), np.log1p(min(self.settings.delay_slots, LONGEST_DELAY)))
+        self.lead = torch.full((1, int(self.is_tailored), 1), np.log1p(self.settings.delay_slots))
 
     def new_network(self) -> TrackerNetwork:
         # Also the filter's belief and gains, now and ahead, its proposal on each level, and the delay.
@@ -258,6 +261,8 @@ class FilterTracker(NeuralTracker):
                 correction = correction / budget  # most of it only made up for the randomness of the draws in training
             choice = torch.stack([FIRMNESS * merit, self._by_candidate(correction)], 1)
         serve, forecast = prediction.serve + 0.7 * logs[:, 0], prediction.forecast + 0.7 * logs[:, 1]
+        if self.is_tailored and self.settings.delay_slots > self.longest_delay:
+            serve = 0.7 * logs[:, 0]  # further ahead than it was trained for, the network only misleads
         return self._by_beam(Prediction(serve, forecast, choice, prediction.worth)), memory
 
     def probe_scores(self, prediction: Prediction, count: Tensor) -> Tensor:

@@ -47,7 +47,7 @@ def test_measured_moments_interpolate_better_than_assumed_ones(tmp_path):
     assert after > before + 0.03
 
 
-@pytest.mark.parametrize("budget", [None, 3])
+@pytest.mark.parametrize("budget", [None, 2])
 def test_the_policy_gradient_learns_what_to_probe(tmp_path, monkeypatch, budget):
     """The shipped tracker, made to probe badly, must find its way back by that gradient alone."""
     monkeypatch.setattr("beam_align.agents.trackers.neural.RESTRAINT", 0)
