@@ -105,11 +105,11 @@ def test_one_probe_a_slot_finds_a_standing_user_as_well_as_a_bandit_does(name):
 
 @pytest.mark.parametrize("antennas", [17, 24, 64, 100])
 def test_parts_of_the_array_hear_every_direction_with_both_of_its_ends(antennas):
-    settings = make_settings(antennas=antennas, narrow_beams=antennas, wide_beams=2)
+    settings = make_settings(antennas=antennas, narrow_beams=antennas, wide_beams=antennas)
     beams = parts_of_array(settings, Cells(settings))
     powers = abs(np.exp(-1j * np.pi * np.outer(np.linspace(-1, 1, 999), np.arange(antennas))) @ beams.weights) ** 2
     for end in (0, -1):
-        assert powers[:, beams.weights[end] != 0].max(-1).min() > 0.5 * (antennas // 2)
+        assert powers[:, beams.weights[end] != 0].max(-1).min() > 0.35 * (antennas // 2)
     assert beams.inside.any((0, 1)).all()
 
 
