@@ -145,6 +145,10 @@ class BuiltIn:
     def act(self, obs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Copying the bytes is faster than copying a structured array field by field.
         state = state.view(np.uint8).copy().view(state.dtype) if state.flags.c_contiguous else state.copy()
+        return self.act_in_place(obs, state)
+
+    def act_in_place(self, obs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`act`, for a caller that has no more use for the state that it gives. That saves a copy."""
         holds = self.settings.predict_slots and not self.predicts_ahead
         return (self._decide_or_hold if holds else self.decide)(np.asarray(obs, np.float32), state), state
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beam_align.agents.base import Agent
+from beam_align.agents.base import BuiltIn
 from beam_env.errors import InputError, shown
 from beam_env.vector import LinkVectorEnv
 
@@ -22,15 +22,19 @@ class Step(NamedTuple):
 
 
 def play(
-    envs: LinkVectorEnv, agent: Agent, seed: int, episodes: np.ndarray, with_labels: bool = False
+    envs: LinkVectorEnv, agent: Any, seed: int, episodes: np.ndarray, with_labels: bool = False, in_place: bool = False
 ) -> Iterator[Step]:
-    """Play episode `episodes[i]` of this seed in row i, to its end. The batch must have autoreset disabled."""
+    """Play episode `episodes[i]` of this seed in row i, to its end. The batch must have autoreset disabled.
+
+    With `in_place`, the next step may change the state of this one.
+    """
+    act = agent.act_in_place if in_place and getattr(agent.act, "__func__", None) is BuiltIn.act else agent.act
     obs, _ = envs.reset(seed=seed, options={"episodes": episodes})
     state = agent.initial_state(len(episodes))
     over = np.zeros(len(episodes), bool)
     while not over.all():
         labels = envs.beam_gains() if with_labels else None
-        action, state = _checked(agent.act(obs, state), envs)
+        action, state = _checked(act(obs, state), envs)
         next_obs, _, over, _, info = envs.step(action)
         yield Step(obs, labels, state, info["scored"], info["gain"], info["probes"])
         obs = next_obs

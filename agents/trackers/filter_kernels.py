@@ -75,7 +75,8 @@ def _move(grid: Grid, belief: np.ndarray) -> None:
 def _sum_rates(belief: np.ndarray, out: np.ndarray) -> None:
     for cell in range(len(out)):
         out[cell] = 0
-    for of_rate in belief:
+    for rate in range(len(belief)):  # iterating over the array itself would hide that its rows are contiguous
+        of_rate = belief[rate]
         for cell in range(len(out)):
             out[cell] += of_rate[cell]
 
@@ -153,7 +154,8 @@ def _mix_hypotheses(grid: Grid) -> None:
     for cell in range(len(likelihood)):
         likelihood[cell] = means[cell] = variances[cell] = 0
         grid.line[cell] = logs[0, cell]
-    for of_hypothesis in logs[1:]:
+    for number in range(1, len(logs)):
+        of_hypothesis = logs[number]
         for cell in range(len(likelihood)):
             grid.line[cell] = max(grid.line[cell], of_hypothesis[cell])
     highest = grid.line[0]

@@ -52,21 +52,25 @@ class TrackerNetwork(nn.Module):
 
     def _step(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         weights = self.embed.weight.T.expand(len(features), -1, -1)  # so that transposed features need no copy
-        evidence = torch.baddbmm(self.embed.bias, features, weights).relu()
+        evidence = torch.baddbmm(self.embed.bias, features, weights).relu_()
         memory = memory.to(evidence.dtype)
-        mixed = self.compare(torch.cat([evidence, memory], -1)).relu()
+        mixed = self.compare(torch.cat([evidence, memory], -1)).relu_()
         strongest = functional.max_pool2d(mixed[:, None].permute(0, 3, 1, 2), (1, mixed.shape[1])).flatten(1)
-        mixed = mixed + (self.widen(mixed) + self.context(strongest)[:, None]).relu()
-        updated = torch.lerp(memory, self.candidate(mixed).tanh(), self.gate(mixed).sigmoid())
-        return self.now(mixed)[..., 0].float(), updated, self.move_near(updated).relu()
+        mixed = mixed + (self.widen(mixed) + self.context(strongest)[:, None]).relu_()
+        candidate = self.candidate(mixed).mul_(2).sigmoid_().mul(2).sub_(1)  # tanh, in a third of its time
+        updated = torch.lerp(memory, candidate, self.gate(mixed).sigmoid_())
+        return self.now(mixed)[..., 0].float(), updated, self.move_near(updated).relu_()
 
-    def forward(self, features: Tensor, memory: Tensor) -> tuple[Prediction, Tensor]:
+    def forward(self, features: Tensor, memory: Tensor, with_worth: bool = True) -> tuple[Prediction, Tensor]:
         """One slot: features [batch, N, features] and memory [batch, N, width]."""
         serve, updated, moving = self._step(features, memory)
         ahead = self.ahead(moving).float()
         forecast = ahead[..., 0]
+        worth = self._worth(forecast, updated) if with_worth else forecast[:, :0]
+        return Prediction(serve, forecast, ahead[..., 1:], worth), updated + self.move_far(moving)
+
+    def _worth(self, forecast: Tensor, updated: Tensor) -> Tensor:
         belief = forecast.detach().softmax(-1)
         spread = torch.stack([belief.amax(-1), torch.special.entr(belief).sum(-1)], -1)
         mean_memory = torch.bmm(belief[:, None], updated.detach().float())[:, 0].float()
-        worth = self.worth(torch.cat([mean_memory, spread], -1)).float()
-        return Prediction(serve, forecast, ahead[..., 1:], worth), updated + self.move_far(moving)
+        return self.worth(torch.cat([mean_memory, spread], -1)).float()

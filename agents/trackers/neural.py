@@ -253,7 +253,7 @@ class FilterTracker(NeuralTracker):
         by_level = merit.new_zeros(len(obs), LEVELS, logs.shape[-1])
         by_level[:, self.beams.levels] = (merit.clamp(-2, 4) / 2)[:, self.beams.covering.T]
         features = self._features(observation, 0.25 * logs + 2, 2 * gains, by_level, self.lead.to(self.device))
-        prediction, memory = self.network(features, memory)
+        prediction, memory = self.network(features, memory, with_worth=self.network.training)
         with full_precision(self.device):
             # Filling a budget is a different choice from paying for each probe, so it has its own corrections.
             correction = prediction.choice[..., LEVELS:] if budget else prediction.choice[..., :LEVELS]

@@ -120,7 +120,7 @@ def _play_batch(
 ) -> None:
     slot, link = np.zeros(len(numbers), np.int64), envs.link
     has_scores = callable(getattr(agent, "scores", None)) and not link.settings.task.designs_beams
-    for step in play(envs, agent, seed, numbers):
+    for step in play(envs, agent, seed, numbers, in_place=True):
         if not len(rows := np.flatnonzero(step.scored)):
             continue
         at = rows, slot[rows]
