@@ -87,7 +87,7 @@ class Cells:
     def features(self, observation: Measured, energies: Iterable[Tensor], own: Tensor, *more: Tensor) -> Tensor:
         """[batch, N, features], from the output of `correlate`. The agent adds [batch, OWN, N], and may add more."""
         correlation_energy, pattern_energy = (part.unflatten(1, (SUBCELLS, -1)) for part in energies)
-        energy = torch.view_as_real(observation.signal).square().sum((1, 2))
+        energy = torch.view_as_real(observation.signal).flatten(1).square().sum(-1)
         share = (correlation_energy / (energy + 1e-6)[:, None, None]).clamp(max=1)
         level_db = observation.level_db.clamp(-20, 60)
         misfit = -0.5 * (1.005 - share).log()

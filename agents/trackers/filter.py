@@ -164,6 +164,8 @@ class AngleFilter:
         steps = np.abs(np.log((CLEAR_SHARE + NEEDED_SNR / snr)[:, None] / self.halves)).argmin(-1)
         shape = len(chance), self.detection.shape[-1]
         flags, covered = np.zeros(shape, bool), np.empty(shape, np.float32)
+        for step in np.unique(steps):
+            covered[steps == step] = product(chance[steps == step], self.detection[step])
         memory = aligned_zeros(self.cells + shape[1])
         kernels.cover(chance, self.detection, steps, budget or MOST_PROBES, float(least), memory, flags, covered)
         return flags, covered

@@ -246,16 +246,18 @@ def cover(
     chances: np.ndarray, detections: np.ndarray, which: np.ndarray, most: int, least: float, left: np.ndarray,
     flags: np.ndarray, covered: np.ndarray,
 ) -> None:  # fmt: skip
-    """The loop of `AngleFilter.propose`. Each row has one of the detections [cells, P]. `left` is working memory."""
+    """The loop of `AngleFilter.propose`. Each row has one of the detections [cells, P]. `left` is working memory.
+
+    At the start, `covered` holds what each beam covers alone.
+    """
     _, cells, beams = detections.shape
     uncovered, worth = left[:cells], left[cells:]
     for row in range(len(chances)):
         detection = detections[which[row]]
         for beam in range(beams):
-            worth[beam] = 0
+            worth[beam] = covered[row, beam]
         for cell in range(cells):
             uncovered[cell] = chances[row, cell]
-            _add_cell(uncovered[cell], detection[cell], worth)
         for _ in range(min(most, beams)):
             best, highest = 0, -np.inf
             for beam in range(beams):

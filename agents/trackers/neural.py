@@ -130,8 +130,8 @@ class NeuralTracker(ProbingLearner):
         """[batch, N, features]: the matched filter's, and the magnitudes of the beams that cover each cell."""
         covering = self.beams.covering.T
         own = np.zeros((len(observation.slot), LEVELS, 2, covering.shape[1]), np.float32)
-        own[:, self.beams.levels, 0] = 2 * np.abs(observation.signal)[:, covering]
-        own[:, self.beams.levels, 1] = observation.measured[:, covering]
+        own[:, self.beams.levels, 0] = 2 * np.abs(observation.signal).take(covering, 1)
+        own[:, self.beams.levels, 1] = observation.measured.take(covering, 1)
         with full_precision(self.device):
             energies = [self.tensor(part) for part in self.cells.correlate_measured(observation)]
             return self.cells.features(
@@ -249,17 +249,19 @@ class FilterTracker(NeuralTracker):
         logs = (chances + 1e-5).log()
         price = max(self.settings.probe_cost, 1e-6) / max(self.options.eagerness, 1e-6)
         _, covered = self.filter.propose(ahead, state, budget, 0 if budget else price / 2)
-        merit = self.tensor(np.log(covered / price + 1e-3))  # [batch, candidates]
-        by_level = merit.new_zeros(len(obs), LEVELS, logs.shape[-1])
-        by_level[:, self.beams.levels] = (merit.clamp(-2, 4) / 2)[:, self.beams.covering.T]
-        features = self._features(observation, 0.25 * logs + 2, 2 * gains, by_level, self.lead.to(self.device))
+        merit = np.log(covered / price + 1e-3)  # [batch, candidates]
+        by_level = np.zeros((len(obs), LEVELS, logs.shape[-1]), np.float32)
+        by_level[:, self.beams.levels] = (merit.clip(-2, 4) / 2).take(self.beams.covering.T, 1)
+        features = self._features(
+            observation, 0.25 * logs + 2, 2 * gains, self.tensor(by_level), self.lead.to(self.device)
+        )
         prediction, memory = self.network(features, memory, with_worth=self.network.training)
         with full_precision(self.device):
             # Filling a budget is a different choice from paying for each probe, so it has its own corrections.
             correction = prediction.choice[..., LEVELS:] if budget else prediction.choice[..., :LEVELS]
             if budget and self.is_tailored and not self.network.training:
                 correction = correction / budget  # most of it only made up for the randomness of the draws in training
-            choice = torch.stack([FIRMNESS * merit, self._by_candidate(correction)], 1)
+            choice = torch.stack([self.tensor(FIRMNESS * merit), self._by_candidate(correction)], 1)
         serve, forecast = prediction.serve + 0.7 * logs[:, 0], prediction.forecast + 0.7 * logs[:, 1]
         if self.is_tailored and self.settings.delay_slots > self.longest_delay:
             serve = 0.7 * logs[:, 0]  # further ahead than it was trained for, the network only misleads

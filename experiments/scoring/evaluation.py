@@ -27,7 +27,6 @@ from beam_env.vector import LinkVectorEnv, make_batch
 
 BATCH_ROWS = 1_024
 BATCH_BYTES = 128 * 2**20
-STATE_BYTES = 8 * 2**20  # the states of a larger batch would not stay in the processor's cache
 
 
 def played_settings(loaded: LoadedAgent, split: str | None = None) -> Settings:
@@ -57,8 +56,7 @@ def score(
     numbers, units, trajectories = choose_episodes(loaded, settings, episodes, seed)
     has_mrt = settings.has_mrt_gain
     state_bytes = np.dtype(agent.state_fields()).itemsize if isinstance(agent, BuiltIn) else 0
-    rows = min(BATCH_ROWS, BATCH_BYTES // (row_bytes(settings, has_mrt) + state_bytes))
-    rows = max(1, min(rows, max(STATE_BYTES // max(state_bytes, 1), 32)))
+    rows = max(1, min(BATCH_ROWS, BATCH_BYTES // (row_bytes(settings, has_mrt) + state_bytes)))
     rows = rows if batch_size is None else check_whole("batch_size", batch_size, 1)
     gain, snr_db, mrt_gain = np.full((3, len(numbers), settings.slots), np.nan, np.float32)
     probes, rank = np.zeros(gain.shape, np.int32), np.full(gain.shape, -1, np.int16)
