@@ -103,7 +103,7 @@ class AngleFilter:
         rates = np.clip(0.8 * rate * np.sinh(steps), 1 - self.cells / 2, self.cells / 2 - 1)
         # A user who passes close by turns fast, and the faster, the more its rate changes.
         origins, shares = _drift(np.minimum(np.abs(rates) * np.pi / self.cells, RATE_DRIFT) * tailored)
-        self.known = {
+        self.known: dict[str, np.ndarray] = {
             "patterns": np.stack([patterns.real, patterns.imag, power], 1),
             "hypotheses": np.column_stack([HYPOTHESES, fading]).astype(np.float32),
             "jump": (prior / prior.sum() * jump / self.cells).astype(np.float32),
