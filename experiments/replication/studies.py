@@ -75,13 +75,13 @@ SHIPPED_PLANS = {
     "brnn-lstm-wide": Plan("brnn-lstm", env={"probe_codebook": "wide"}),
     "brnn-lstm-access": Plan("brnn-lstm", ACCESS),
     "rsrp-interpolation": Plan("rsrp-interpolation", ALIGN_3GPP),
-    "rsrp-mlp": Plan("rsrp-mlp", ALIGN_3GPP, options={"steps": 20_000, "varied": True}),
-    "rsrp-tracker": Plan("rsrp-tracker", ALIGN_3GPP, options={"steps": 12_000, "varied": True}),
+    "rsrp-mlp": Plan("rsrp-mlp", ALIGN_3GPP, options={"varied": True, "steps": 20_000}),
+    "rsrp-tracker": Plan("rsrp-tracker", ALIGN_3GPP, options={"varied": True, "steps": 12_000}),
     "rsrp-tracker-pairs": Plan(
         "rsrp-tracker",
         ALIGN_3GPP,
         {"scenario": "dense-urban", "beam_pairs": True},
-        {"steps": 2_000, "batch_size": 32, "varied": True},
+        {"varied": True, "batch_size": 32, "steps": 2_000},
     ),
     "position-mlp": Plan("position-mlp", env={"context": True}),
 }

@@ -58,6 +58,8 @@ def test_results_open_with_their_metrics(file):
         ("format-2-log", {}),
         ("format-2-series", {}),
         ("format-2-rays", {}),
+        ("format-3-tracker", {"episodes": 8}),
+        ("format-3-design", {"episodes": 8}),
     ],
 )
 def test_checkpoints_score_as_they_did(stored_class, name, settings):
