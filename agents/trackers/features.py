@@ -43,12 +43,17 @@ def as_tensors(observation: AlignObservation, device: torch.device) -> Measured:
     return Measured(signal, *(torch.from_numpy(part.astype(np.float32)).to(device) for part in parts))
 
 
+def beams_by_direction(settings: Settings) -> np.ndarray:
+    """The numbers of the narrow beams, in the order of their directions."""
+    return np.lexsort(codebook.book(settings, "narrow").places.T[::-1])
+
+
 class Cells:
     """The narrow beams in the order of their directions, which is the order that the network convolves along."""
 
     def __init__(self, settings: Settings) -> None:
         served, (rows, columns) = codebook.book(settings, "narrow"), shape_of(settings.narrow_beams)
-        self.beams = np.lexsort(served.places.T[::-1])  # the beam of each cell
+        self.beams = beams_by_direction(settings)  # the beam of each cell
         self.cells = self.beams.argsort()  # the cell of each beam
         self.has_phase = settings.measurement == "complex"
         if settings.serve_codebook == "narrow" and rows == 1:

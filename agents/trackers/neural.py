@@ -34,7 +34,7 @@ FORECAST_WEIGHT = 3.0
 COARSER_PENALTY = 3.0
 WIDE_COUNTS = (3, 4, 5, 6, 6, 8, 11, 17, 17)
 OPEN_COUNTS = (2, 2, 3, 3, 3, 4, 4, 5, 7)
-LONGEST_DELAY = 4  # slots, in the varied recipe
+LONGEST_DELAY = max(lead.get("delay_slots", 0) for lead in variety.LEADS)  # in the varied recipe
 VARIANTS = 200
 
 
@@ -77,13 +77,12 @@ class NeuralTracker(ProbingLearner):
         self.codebook_name = named or "hierarchical"
         self.brings_sweep = named is None and settings.num_antennas > SWEEP_BEAMS
         self.is_tailored = self.has_filter and self.options.tailored
-        self.cells = Cells(settings)
         # Parts of the array pay through the phase between two probes, on a grid of cells that is fine enough.
         reads_phase = settings.measurement == "complex" and self.options.budget != 1
         if self.brings_sweep and self.is_tailored and reads_phase and settings.num_narrow >= settings.num_antennas:
-            self.beams = parts_of_array(settings, self.cells)
+            self.beams = parts_of_array(settings)
         else:
-            self.beams = usual_levels(settings, self.codebook_name, self.cells)
+            self.beams = usual_levels(settings, self.codebook_name)
         if not self.brings_sweep:
             return self.user_beams() | {"probe_codebook": self.codebook_name}
         sweep = beams_of_phases(torch.from_numpy(self._phases(settings)).double()).numpy()

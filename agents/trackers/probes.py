@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_align.agents.trackers.features import Cells
+from beam_align.agents.trackers.features import beams_by_direction
 from beam_align.agents.trackers.network import LEVELS
 from beam_env import Settings, codebook
 from beam_env.array import level_direction
@@ -22,23 +22,24 @@ class Candidates(NamedTuple):
     inside: np.ndarray  # [levels, N, B] flags of the cells that belong to each beam
 
 
-def usual_levels(settings: Settings, name: str, cells: Cells) -> Candidates:
+def usual_levels(settings: Settings, name: str) -> Candidates:
     """The finest levels of the codebook of this name."""
     book = codebook.book(settings, name)
     levels = [book.level(grid) for grid in book.grids[::-1][:LEVELS]]
-    distances = book.distances(codebook.book(settings, "narrow").places[cells.beams])
+    distances = book.distances(codebook.book(settings, "narrow").places[beams_by_direction(settings)])
     covering = np.stack([level[distances[:, level].argmin(-1)] for level in levels], -1) - len(book)
     count = sum(map(len, levels))
     inside = covering.T[..., None] == np.arange(-count, 0)
     return Candidates(book.weights[:, -count:], slice(len(levels)), covering, inside)
 
 
-def parts_of_array(settings: Settings, cells: Cells) -> Candidates:
+def parts_of_array(settings: Settings) -> Candidates:
     """Beams on a half and on a quarter of the array. Neighbours use its opposite ends.
 
     Two neighbours cover what one wide beam does, and the phase between them gives the angle as the whole array would.
     """
-    antennas, served = settings.num_antennas, codebook.book(settings, "narrow").directions[cells.beams, 1]
+    antennas = settings.num_antennas
+    served = codebook.book(settings, "narrow").directions[beams_by_direction(settings), 1]
     counts = [round(antennas * beams) for _, beams in PARTS]
     weights = np.zeros((antennas, sum(counts)), complex)
     covering, inside = np.zeros((len(served), len(PARTS)), int), np.zeros((len(PARTS), len(served), sum(counts)), bool)

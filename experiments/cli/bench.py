@@ -3,7 +3,6 @@
 import itertools
 import platform
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +24,7 @@ from beam_align.experiments.registry import agent_names, spec_of
 from beam_align.experiments.report.tables import text_table
 from beam_align.experiments.runs.loaded_agent import new_agent
 from beam_align.experiments.runs.loading import load_agent
+from beam_align.experiments.sweeps.runner import PROGRAM
 from beam_align.experiments.training import Plan, prepare
 from beam_env import ACCESS, ALIGN, ALIGN_3GPP, DESIGN, TASKS, InputError, Recording, Settings, dataset, make_settings
 from beam_env.sources.recorded import split_sizes
@@ -117,7 +117,7 @@ def scoring(episodes: int, agent: str = "power-ratio", **keywords: Any) -> Stepp
 def command(episodes: int, agent: str, **keywords: Any) -> Stepper:
     """`beam-align evaluate` in a new process, with its start-up."""
     flags = [f"--{name if name == 'env_id' else 'env.' + name}={value}" for name, value in keywords.items()]
-    words = [sys.executable, "-P", "-m", "beam_align.experiments.run", "evaluate", f"--agent={agent}", *flags]
+    words = [*PROGRAM, "evaluate", f"--agent={agent}", *flags]
     slots = scoring(1, agent, **keywords)()
 
     def run() -> int:

@@ -75,9 +75,11 @@ def score(
                 mrt_gain[batch] = served_mrt_gain(envs.link.codebook_share(), gain[batch])
             check_budget(loaded.name, loaded.budget, settings, probes[batch])
             bar.update(envs.num_envs)
-    cost = (
-        agent.cost() if isinstance(agent, Learner) else {} if loaded.spec.built_in else cost_of_own_agent(agent, shown)
-    )
+    cost: dict[str, int] = {}
+    if isinstance(agent, Learner):
+        cost = agent.cost()
+    elif not loaded.spec.built_in:
+        cost = cost_of_own_agent(agent, shown)
     facts = loaded.record(settings) | {
         "source": settings.source.name,
         "reading": settings.source.recording and settings.source.recording.summary(),

@@ -27,7 +27,7 @@ from beam_env import TASKS, InputError
 from beam_env.files import write_whole
 
 FORMAT = 2
-_PROGRAM = (sys.executable, "-P", "-m", "beam_align.experiments.run")
+PROGRAM = (sys.executable, "-P", "-m", "beam_align.experiments.run")
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 TrialCheck = Callable[[list[str]], tuple[list[str], dict[str, Any]]]  # arguments -> final arguments, and record
 
@@ -60,7 +60,7 @@ def run_trial(trial: Trial) -> None:
     with FileLock(trial.folder / LOCK_FILE):  # a trial of a killed sweep may still be running
         if trial.finished:
             return
-    command = [*_PROGRAM, *trial.words, f"--out={trial.folder.absolute()}"]
+    command = [*PROGRAM, *trial.words, f"--out={trial.folder.absolute()}"]
     with trial.folder.with_suffix(".log").open("w") as log:
         subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | _ONE_THREAD)
 

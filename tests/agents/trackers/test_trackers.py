@@ -101,12 +101,14 @@ def test_one_probe_a_slot_finds_a_standing_user_as_well_as_a_bandit_does(name):
     tracker, bandit = (evaluate(one, episodes=96, budget=1, speed_mps=0, slots=100).gain for one in (name, "ucb"))
     assert tracker[:, -10:].mean() > 0.93
     assert tracker.mean() >= bandit.mean()
+    if name == "bayes-tracker":  # the other one's learned sweep finds most users at once
+        assert tracker[:, -10:].mean() > tracker[:, :10].mean()
 
 
 @pytest.mark.parametrize("antennas", [17, 24, 64, 100])
 def test_parts_of_the_array_hear_every_direction_with_both_of_its_ends(antennas):
     settings = make_settings(antennas=antennas, narrow_beams=antennas, wide_beams=antennas)
-    beams = parts_of_array(settings, Cells(settings))
+    beams = parts_of_array(settings)
     powers = abs(np.exp(-1j * np.pi * np.outer(np.linspace(-1, 1, 999), np.arange(antennas))) @ beams.weights) ** 2
     for end in (0, -1):
         assert powers[:, beams.weights[end] != 0].max(-1).min() > 0.35 * (antennas // 2)
